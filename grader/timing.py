@@ -1,0 +1,65 @@
+"""GPU time of a call: the one method behind checks, recorded figures and benchmarks."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import cache
+
+import torch
+
+REPEATS = 15
+CYCLES_PER_SECOND = 2e9
+
+# Bound before any answer is loaded, so that replacing them on `torch.cuda` changes nothing.
+_Event = torch.cuda.Event
+_record = torch._C._CudaEventBase.record
+_elapsed_ms = torch._C._CudaEventBase.elapsed_time
+_synchronize = torch.cuda.synchronize
+_median = statistics.median
+
+
+@cache
+def _larger_than_l2() -> torch.Tensor:
+    l2_bytes = torch.cuda.get_device_properties().L2_cache_size
+    return torch.empty(4 * l2_bytes, dtype=torch.uint8, device="cuda")
+
+
+def flush_l2() -> None:
+    """Queue a write that pushes everything else out of the L2 cache."""
+    _larger_than_l2().zero_()
+
+
+def hold(seconds: float) -> None:
+    """Queue a kernel that spins, so that the host can get ahead of the GPU."""
+    torch.cuda._sleep(int(seconds * CYCLES_PER_SECOND))
+
+
+def gpu_time(
+    call: Callable[[], object],
+    before: Callable[[int], object] = lambda repeat: None,
+    after: Callable[[int], object] = lambda repeat: None,
+) -> float:
+    """Median microseconds that the GPU spends on `call`, with a cold L2 and no host time.
+
+    `before` and `after` queue untimed work around each of the REPEATS timed calls.
+    """
+    call()  # compiles
+    _synchronize()
+    began = time.perf_counter()
+    call()
+    host_seconds = time.perf_counter() - began
+    stream = torch.cuda.current_stream()
+    samples = []
+    for repeat in range(REPEATS):
+        start, end = _Event(enable_timing=True), _Event(enable_timing=True)
+        _synchronize()
+        hold(min(2 * host_seconds + 5e-4, 0.1))
+        before(repeat)
+        flush_l2()
+        _record(start, stream)
+        call()
+        _record(end, stream)
+        after(repeat)
+        _synchronize()
+        samples.append(_elapsed_ms(start, end) * 1e3)
+    return _median(samples)
