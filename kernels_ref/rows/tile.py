@@ -3,7 +3,8 @@
     | head | tile 0          | tile 1          | tile 2    | tail |
            ^ aligned          thread t takes vectors t, t + threads_per_row, ... of a tile
 
-Head and tail travel with tile 0. In registers, a thread's edges follow its vectors.
+Head and tail travel with tile 0. In registers a thread's edges come first, then its vectors:
+the compiler may hold back a load whose value is used last.
 """
 
 from typing import Any, NamedTuple
@@ -125,11 +126,11 @@ def load_tile(
     for slot in cutlass.range_constexpr(plan.edges_per_thread):
         column, present = thread_edge(row, tile, slot, plan)
         if present:
-            values[body + slot] = matrix[row.index, column]
+            values[slot] = matrix[row.index, column]
     source, left = thread_vectors(matrix, row, tile, plan)
     elements = load_words(source, left, padding_word(padding, dtype), plan).bitcast(dtype)
     for i in cutlass.range_constexpr(body):
-        values[i] = elements[i]
+        values[plan.edges_per_thread + i] = elements[i]
     return values.load().to(Float32)
 
 
@@ -141,13 +142,12 @@ def store_tile(
     target, left = thread_vectors(matrix, row, tile, plan)
     words = cute.make_rmem_tensor(target.shape, Int32)
     elements = cute.recast_tensor(words, matrix.element_type)
-    body = cute.size(elements)
-    for i in cutlass.range_constexpr(body):
-        elements[i] = values[i].to(matrix.element_type)
+    for i in cutlass.range_constexpr(cute.size(elements)):
+        elements[i] = values[plan.edges_per_thread + i].to(matrix.element_type)
     for vector in cutlass.range_constexpr(plan.vectors_per_thread):
         if vector * plan.threads_per_row < left:
             cute.autovec_copy(words[None, vector], target[None, vector])
     for slot in cutlass.range_constexpr(plan.edges_per_thread):
         column, present = thread_edge(row, tile, slot, plan)
         if present:
-            matrix[row.index, column] = values[body + slot].to(matrix.element_type)
+            matrix[row.index, column] = values[slot].to(matrix.element_type)
