@@ -1,0 +1,97 @@
+"""solutions/NN_topic.py -> the worked notebook beside it, and the blank one in notebooks/."""
+
+import copy
+import hashlib
+import re
+from collections import Counter
+from pathlib import Path
+
+import jupytext
+import nbformat
+from nbformat import NotebookNode
+
+from grader import catalog
+from grader.collect.statements import BLANK
+from grader.errors import UsageError
+
+NOTEBOOKS = catalog.ROOT / "notebooks"
+SOLUTION = re.compile(r"^( *)### BEGIN SOLUTION\n.*?^ *### END SOLUTION$", re.MULTILINE | re.DOTALL)
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+def worked(lesson: str) -> NotebookNode:
+    """A cell with solution markers is an answer. A cell that is `check(name)` is its test."""
+    source = catalog.SOLUTIONS / f"{lesson}.py"
+    if not source.exists():
+        raise UsageError(f"{source} is missing. Building needs a checkout with solutions/.")
+    notebook = nbformat.v4.new_notebook(metadata=copy.deepcopy(METADATA))
+    untested = {exercise.name: exercise for exercise in catalog.lessons()[lesson]}
+    cells = jupytext.reads(source.read_text("utf-8"), "py:percent").cells
+    seen: Counter[str] = Counter()
+
+    def unique(name: str) -> str:
+        seen[name] += 1
+        return name if seen[name] == 1 else f"{name}_{seen[name]}"
+
+    for read in cells:
+        new = (
+            nbformat.v4.new_code_cell if read.cell_type == "code" else nbformat.v4.new_markdown_cell
+        )
+        cell = new(read.source)
+        if re.search("(BEGIN|END) SOLUTION", SOLUTION.sub("", cell.source)):
+            raise UsageError(f"{source} has a solution marker without its partner.")
+        tested = re.fullmatch(r"check\((\w+)\)", cell.source.strip())
+        if tested and tested[1] in untested:
+            cell.id, points = tested[1], untested.pop(tested[1]).points
+            cell.metadata.update(editable=False, deletable=False)
+            cell.metadata.nbgrader = _nbgrader(cell.id, grade=True, locked=True, points=points)
+        elif SOLUTION.search(cell.source):
+            cell.id = unique(f"{next(iter(untested), 'extra')}_answer")
+            cell.metadata.nbgrader = _nbgrader(cell.id, solution=True)
+        else:
+            cell.id = unique(hashlib.sha256(cell.source.encode()).hexdigest()[:10])
+        notebook.cells.append(cell)
+    if untested:
+        raise UsageError(f"{source} has no cell `check({next(iter(untested))})`.")
+    return notebook
+
+
+def _nbgrader(name: str, **set_: bool | int) -> dict[str, object]:
+    unset = dict.fromkeys(("grade", "solution", "locked", "task"), False)
+    return {"schema_version": 3, "grade_id": name, **unset, **set_}
+
+
+def blanked(notebook: NotebookNode) -> NotebookNode:
+    blank = copy.deepcopy(notebook)
+    for cell in blank.cells:
+        cell.source = SOLUTION.sub(rf"\1{BLANK}", cell.source)
+    return blank
+
+
+def stale(lessons: list[str]) -> dict[Path, str]:
+    """The generated files that differ from their sources, and what they should hold."""
+    wanted = {}
+    for lesson in lessons:
+        notebook = worked(lesson)
+        for folder, version in ((catalog.SOLUTIONS, notebook), (NOTEBOOKS, blanked(notebook))):
+            version.metadata["kernel_ladder"] = {"built": _fingerprint(version)}
+            wanted[folder / f"{lesson}.ipynb"] = nbformat.writes(version) + "\n"
+    return {p: text for p, text in wanted.items() if not p.exists() or p.read_text("utf-8") != text}
+
+
+def _fingerprint(notebook: NotebookNode) -> str:
+    return hashlib.sha256(repr([cell.source for cell in notebook.cells]).encode()).hexdigest()[:16]
+
+
+def holds_work(path: Path) -> bool:
+    """Whether anyone has typed in a notebook since it was built."""
+    if not path.exists():
+        return False
+    try:
+        notebook = nbformat.read(path, 4)
+        return notebook.metadata["kernel_ladder"]["built"] != _fingerprint(notebook)
+    except (ValueError, KeyError, AttributeError, nbformat.ValidationError):
+        return True

@@ -1,0 +1,153 @@
+"""The `ladder` command. Each subcommand imports what it needs, so `--help` and `list` are quick."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from grader import catalog
+from grader.errors import UsageError
+
+app = typer.Typer(
+    help="Kernel Ladder: check and grade GPU kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Lessons = Annotated[
+    list[str] | None, typer.Argument(help="Such as 05 or 05_softmax. Default: all of them.")
+]
+
+
+@contextmanager
+def _usage() -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        typer.echo(f"ladder: {error}", err=True)
+        raise typer.Exit(2) from error
+
+
+def _lessons(names: list[str] | None) -> list[str]:
+    known = {key: lesson for lesson in catalog.lessons() for key in (lesson, lesson[:2])}
+    for name in names or []:
+        if name not in known:
+            raise UsageError(f"There is no lesson {name!r}: {', '.join(catalog.lessons())}.")
+    return [known[name] for name in names] if names else list(catalog.lessons())
+
+
+@app.command()
+def doctor() -> None:
+    """Run known kernels, and say what this machine can grade."""
+    from grader.doctor import examine
+
+    healthy = True
+    with _usage():
+        for ok, text in examine():
+            typer.echo(f"{'-' if ok is None else '✓' if ok else '✗'} {text}")
+            healthy &= ok is not False
+    raise typer.Exit(0 if healthy else 1)
+
+
+@app.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the exercises."""
+    rows = [
+        {"exercise": e.name, "lesson": lesson, "needs_gpu": e.needs_gpu, "max_points": e.points}
+        for lesson, exercises in catalog.lessons().items()
+        for e in exercises
+    ]
+    if as_json:
+        typer.echo(json.dumps(rows))
+        return
+    for row in rows:
+        gpu = "  needs a GPU" if row["needs_gpu"] else ""
+        typer.echo(f"{row['lesson']:<22}{row['exercise']:<30}{row['max_points']} points{gpu}")
+
+
+@app.command()
+def check(
+    exercise: str,
+    file: Annotated[Path, typer.Argument(help="A .py file or a notebook.")],
+    as_json: AsJson = False,
+) -> None:
+    """Check one answer. Exits with 0 if it passes, 1 if not, and 2 for a wrong call."""
+    from grader.collect.cells import read_cells
+    from grader.grading import check_cells
+    from grader.show import cards, terminal
+
+    with _usage():
+        report = check_cells(catalog.find(exercise), read_cells(file))
+    if as_json:
+        typer.echo(report.model_dump_json())
+    else:
+        terminal.show(cards.report_card(report))
+        typer.echo(f"    {report.score}")
+    raise typer.Exit(0 if report.status == "passed" else 1)
+
+
+@app.command()
+def grade(notebooks: list[Path], as_json: AsJson = False) -> None:
+    """Grade saved notebooks. Exits with 1 if a file could not be graded."""
+    from grader.grading import grade_notebook
+    from grader.show import cards, terminal
+
+    ungraded = False
+    for path in notebooks:
+        with _usage():
+            graded = grade_notebook(path)
+        ungraded |= bool(graded.error) or any(r.status == "grader_error" for r in graded.exercises)
+        if as_json:
+            typer.echo(graded.model_dump_json())
+        elif graded.error:
+            typer.echo(f"ladder: not graded: {graded.error}", err=True)
+        else:
+            pending = f", {graded.pending_points} pending" if graded.pending_points else ""
+            typer.echo(f"{path}: {graded.points} of {graded.max_points} points{pending}")
+            for report in graded.exercises:
+                terminal.show(cards.Card(report.status, report.exercise, report.message))
+    raise typer.Exit(int(ungraded))
+
+
+@app.command()
+def build(
+    lessons: Lessons = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only report what is out of date.")
+    ] = False,
+) -> None:
+    """Generate the blank and worked notebooks from solutions/*.py."""
+    from grader.build import holds_work, stale
+
+    with _usage():
+        outdated = stale(_lessons(lessons))
+    left = False
+    for path, text in outdated.items():
+        if check or holds_work(path):
+            why = (
+                "is out of date" if check else "has been edited, so it was left alone; move it away"
+            )
+            typer.echo(f"{path} {why}", err=True)
+            left = True
+        else:
+            path.write_text(text, "utf-8")
+            typer.echo(f"wrote {path}")
+    raise typer.Exit(int(left))
+
+
+@app.command()
+def record(lessons: Lessons = None) -> None:
+    """On an H100: time the solutions, and store the figures that every roofline shows."""
+    from grader.recording import record_lessons
+
+    with _usage():
+        failed = record_lessons(_lessons(lessons), typer.echo)
+    raise typer.Exit(int(failed))
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,99 @@
+"""An exercise is data. docs/authoring.md walks through these fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from grader.cases import Arguments, Case
+from grader.mistakes import Mistake
+
+if TYPE_CHECKING:
+    from grader.protocol import Traffic
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A limit on something that the meter counts during the exercise's metered case."""
+
+    kind: str
+    label: str
+    measure: Callable[[Traffic, Arguments], float]
+    limit: float
+    advice: str
+    unit: str = ""
+    at_least: bool = False
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """How often a regular expression must match the PTX of the metered case."""
+
+    kind: str
+    label: str
+    pattern: str
+    advice: str
+    at_least: int = 1
+    at_most: int | None = None
+
+
+@dataclass(frozen=True)
+class Lookalike:
+    """What a known mistake computes. An answer that matches it is told so."""
+
+    mistake: Mistake
+    spec: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """One op at real sizes. Its rungs, from any lesson, share a roofline."""
+
+    name: str
+    workloads: Mapping[str, Case]
+    flops: Callable[[Arguments], float]
+    pytorch: Callable[..., Any]
+    reference: str | None = None
+    call_reference: Callable[..., Any] = lambda op, *inputs: op(*inputs)
+    unit: Literal["float32", "tensor"] = "float32"
+
+
+def call_answer(answer: Callable[..., Any], *arguments: Any) -> Any:
+    return answer(*arguments)
+
+
+@dataclass(frozen=True)
+class Exercise:
+    name: str
+    language: Literal["python", "triton", "cute"]
+    spec: Callable[..., Any]
+    cases: Sequence[Case]
+    hints: Sequence[str]
+    points: int = 2
+    lookalikes: Sequence[Lookalike] = ()
+
+    # The optimisation. An answer with right values that misses a budget keeps one point.
+    metered: Case | None = None
+    budgets: Sequence[Budget] = ()
+    instructions: Sequence[Instruction] = ()
+    wave: int = 0
+
+    # The roofline.
+    ladder: Ladder | None = None
+    workloads: Sequence[str] = ()
+
+    # How the answer is called, and what its Python side may do.
+    driver: Callable[..., Any] = call_answer
+    returns: bool = False
+    allowed_ops: frozenset[str] = field(default_factory=frozenset)
+    capability: int = 8
+
+    # How values are compared.
+    tolerance: float = 0.0
+    scale: Literal["row", "tensor"] = "row"
+    verify: Callable[[Arguments, Any], Mistake | None] | None = None
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.language == "cute"

@@ -1,0 +1,1 @@
+"""Figures drawn by code: the roofline, and one module of illustrations per lesson."""

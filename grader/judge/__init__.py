@@ -1,0 +1,1 @@
+"""Decides, in the parent process, what an answer has earned."""

@@ -1,0 +1,138 @@
+"""Looks at the result of one case and names the mistake, if there is one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_leaves
+
+from grader import mistakes
+from grader.cases import Arguments, Case, buffers, inputs
+from grader.exercise import Exercise
+from grader.judge.compare import same_value, unwritten, wrong_elements
+from grader.mistakes import Mistake
+from grader.pictures import picture
+from grader.protocol import Fault, Picture
+from grader.worker.client import Result
+
+LEGEND = {".": "right", "x": "wrong", "n": "NaN or infinite", "?": "never written"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    mistake: Mistake
+    detail: str = ""
+    line: int | None = None
+    picture: Picture | None = None
+
+
+def from_fault(fault: Fault, trap: Mistake | None = None) -> Finding:
+    mistake = mistakes.GENERAL.get(fault.kind, mistakes.CRASH)
+    if trap in (mistakes.STRIDES, mistakes.OFFSETS_32) and fault.kind in (
+        "out_of_bounds",
+        "gpu_fault",
+    ):
+        mistake = trap
+    return Finding(mistake, fault.detail, fault.line, fault.picture)
+
+
+def diagnose(
+    exercise: Exercise, case: Case, arguments: Arguments, result: Result
+) -> Finding | None:
+    if result.outcome.fault:
+        return from_fault(result.outcome.fault, case.trap)
+    if result.outcome.skipped:
+        return None
+    if exercise.language == "python":
+        return _value(exercise, case, arguments, result.outcome.value)
+    return _tensors(exercise, case, arguments, result.tensors)
+
+
+def _value(exercise: Exercise, case: Case, arguments: Arguments, got: Any) -> Finding | None:
+    shown = f"{got!r:.300}"
+    if exercise.verify:
+        mistake = exercise.verify(arguments, got)
+        return Finding(mistake, f"It returned {shown}.") if mistake else None
+    want = exercise.spec(*arguments.values())
+    if same_value(got, want, exercise.tolerance):
+        return None
+    known = (
+        known.mistake
+        for known in exercise.lookalikes
+        if same_value(got, known.spec(*arguments.values()), exercise.tolerance)
+    )
+    call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+    general = Mistake(mistakes.WRONG_VALUES.kind, mistakes.WRONG_VALUES.title, "")
+    return Finding(
+        next(known, case.trap or general), f"With {call} it returned {shown}, not {want!r}."
+    )
+
+
+def _tensors(
+    exercise: Exercise, case: Case, arguments: Arguments, outputs: list[torch.Tensor]
+) -> Finding | None:
+    def evaluate(spec: Callable[..., Any], dtype: torch.dtype) -> list[torch.Tensor]:
+        return [t.detach() for t in tree_leaves(spec(*inputs(arguments, dtype))) if t is not None]
+
+    wanted = evaluate(exercise.spec, torch.float64)
+    owned = [(name, b) for name, b in buffers(arguments) if b.role != "in"]
+    names = [name for name, _ in owned] + [f"result {n}" for n in range(len(wanted) - len(owned))]
+    shapes, wanted_shapes = ([tuple(t.shape) for t in side] for side in (outputs, wanted))
+    if shapes != wanted_shapes:
+        return Finding(mistakes.WRONG_VALUES, f"The shapes are {shapes}, not {wanted_shapes}.")
+    if any(got.dtype != b.dtype for got, (_, b) in zip(outputs, owned, strict=False)):
+        return Finding(mistakes.CRASH)
+    outputs = [got.to(want.device) for got, want in zip(outputs, wanted, strict=True)]
+    if exercise.verify:
+        mistake = exercise.verify(arguments, outputs)
+        return Finding(mistake) if mistake else None
+
+    def wrong(got: torch.Tensor, want: torch.Tensor, pytorch: Any = None) -> torch.Tensor:
+        return wrong_elements(got, want, pytorch, exercise.tolerance, exercise.scale)
+
+    in_float32 = None
+    for number, (got, want) in enumerate(zip(outputs, wanted, strict=True)):
+        if not wrong(got, want).any():
+            continue
+        in_float32 = in_float32 or evaluate(exercise.spec, torch.float32)
+        bad = wrong(got, want, in_float32[number])
+        if not bad.any():
+            continue
+        lookalike = (
+            known.mistake
+            for known in exercise.lookalikes
+            if not wrong(got, evaluate(known.spec, torch.float64)[number]).any()
+        )
+        return _describe(names[number], got, want, bad, next(lookalike, None), case.trap)
+    return None
+
+
+def _describe(
+    name: str,
+    got: torch.Tensor,
+    want: torch.Tensor,
+    bad: torch.Tensor,
+    lookalike: Mistake | None,
+    trap: Mistake | None,
+) -> Finding:
+    never, not_finite = bad & unwritten(got), bad & ~got.isfinite()
+    if never.any():
+        mistake, first = mistakes.UNWRITTEN, never
+    else:
+        general = mistakes.NOT_A_NUMBER if not_finite.any() else mistakes.WRONG_VALUES
+        mistake, first = lookalike or trap or general, bad
+    at = tuple(map(int, np.unravel_index(int(first.byte().argmax()), tuple(first.shape))))
+    found = "was never written" if never.any() else f"is {got[at].item():.6g}"
+    labels = (
+        bad.byte() + not_finite.byte() + (never & not_finite).byte() + 2 * (never & ~not_finite)
+    )
+    return Finding(
+        mistake,
+        f"{int(bad.sum()):,} of {bad.numel():,} elements are wrong. "
+        f"{name}[{', '.join(map(str, at))}] {found}, and should be {want[at].item():.6g}.",
+        picture=picture(
+            f"`{name}`, of shape {tuple(got.shape)}", labels.byte().cpu().numpy(), LEGEND
+        ),
+    )

@@ -1,0 +1,247 @@
+"""Takes one answer through its stages, and stops at the first that it fails.
+
+Triton: interpret (values, meter) beside compile, then budgets, then the GPU if there is one.
+CuTe DSL: compile, then wanted instructions, then the GPU. Plain Python: call it.
+"""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from grader import catalog, machine, mistakes, settings
+from grader.cases import Arguments, Case, least_bytes, without_values
+from grader.collect.answers import Answer, NoAnswer
+from grader.errors import UsageError
+from grader.exercise import Exercise
+from grader.judge.budgets import Readings, read_budgets, read_instructions
+from grader.judge.diagnose import Finding, diagnose, from_fault
+from grader.model import scaled_up
+from grader.protocol import Job, Mode, Task, Traffic
+from grader.report import Report, Rung, Status
+from grader.timing import REPEATS
+from grader.worker.client import Result, Submission, execute
+
+VALUE_POINTS = 1  # for right values that miss a budget
+
+_compiled: dict[tuple[str, str], list[Result]] = {}  # compiling does not depend on the values
+
+
+def judge(exercise: Exercise, answer: Answer | NoAnswer) -> Report:
+    report = Report(exercise=exercise.name, status="blank", max_points=exercise.points, message="")
+    if isinstance(answer, NoAnswer):
+        return _unanswered(report, answer)
+    report.notes = list(answer.notes)
+    try:
+        Check(exercise, answer, report).run()
+    except _Decided:
+        pass
+    except UsageError:
+        raise
+    except Exception:
+        report.status, report.points, report.pending_points = "grader_error", 0, exercise.points
+        report.message = "The grader failed, so this answer has no score yet."
+        report.detail = "" if settings.private() else traceback.format_exc(limit=-4)
+    return report
+
+
+def _unanswered(report: Report, answer: NoAnswer) -> Report:
+    report.line, report.detail = answer.line, answer.detail
+    if answer.reason == "syntax":
+        report.status, report.kind = "failed", mistakes.SYNTAX.kind
+        report.message, report.advice = f"{mistakes.SYNTAX.title}.", mistakes.SYNTAX.advice
+    elif answer.reason == "blank":
+        report.message = "There is still a blank to fill in."
+        report.advice = "Replace this line with your code, run its cell, and check again."
+    else:
+        report.message = f"No function named {report.exercise} was found."
+    return report
+
+
+class _Decided(Exception):
+    pass
+
+
+class Check:
+    def __init__(self, exercise: Exercise, answer: Answer, report: Report) -> None:
+        self.exercise, self.answer, self.report = exercise, answer, report
+        self.seed = settings.seed()
+        metered = [exercise.metered] if exercise.metered else []
+        self.cases = [*exercise.cases, *metered, *catalog.hidden_cases(exercise)]
+        self.arguments = [case.draw(self.seed + n) for n, case in enumerate(self.cases)]
+        self.metered = len(exercise.cases) if metered else 0
+        ladder = exercise.ladder
+        self.workloads = {name: ladder.workloads[name] for name in exercise.workloads if ladder}
+        self.on_gpu = exercise.language != "python" and machine.can_run(exercise.capability)
+
+    def run(self) -> None:
+        getattr(self, f"_{self.exercise.language}")()
+        self._decide("passed", f"Right on all {len(self.cases)} cases.", self.exercise.points)
+
+    def _python(self) -> None:
+        results = execute(self._job("python"), self._tasks())
+        self.report.printed = results[0].printed
+        self._require_right(self.cases, self.arguments, results)
+
+    def _triton(self) -> None:
+        real = [case.draw(self.seed, dry=True) for case in self.workloads.values()]
+        with Submission(self._job("interpret"), self._tasks()) as interpreting:
+            compiling = [(Task(), without_values(given)) for given in self.arguments + real]
+            with self._compile(compiling) as wait:
+                results = interpreting.results()
+                self.report.printed = results[0].printed
+                last = results[-1].outcome.fault
+                unsupported = last if last and last.kind == mistakes.UNSUPPORTED.kind else None
+                ran = results[:-1] if unsupported else results
+                self._require_right(self.cases, self.arguments, ran)
+                compiled = wait()
+        compiled, at_real_sizes = compiled[: len(self.cases)], compiled[len(self.cases) :]
+        self._require_compiled(self.cases, compiled)
+        if unsupported:
+            self._unmetered(unsupported.detail)
+        else:
+            traffic = results[self.metered].outcome.traffic
+            self._model(traffic, real, at_real_sizes)
+            ptx = "".join(result.outcome.ptx for result in compiled)
+            readings = read_budgets(self.exercise, traffic, self.arguments[self.metered])
+            self._require_met(readings + read_instructions(self.exercise, ptx), VALUE_POINTS)
+        self._require_compiled(list(self.workloads.values()), at_real_sizes)
+        if self.on_gpu:
+            self._gpu()
+
+    def _cute(self) -> None:
+        """Each width and dtype is a compile of its own, so only the first and the metered case
+        are compiled ahead of the GPU."""
+        numbers = sorted({0, self.metered})
+        with self._compile([(Task(), without_values(self.arguments[n])) for n in numbers]) as wait:
+            compiled = wait()
+        self.report.printed = compiled[0].printed
+        self._require_compiled([self.cases[n] for n in numbers], compiled)
+        self._require_met(read_instructions(self.exercise, compiled[-1].outcome.ptx), 0)
+        if not self.on_gpu:
+            self._pending(
+                "needs_gpu",
+                "It compiles for an H100. Only a GPU of compute capability "
+                f"{self.exercise.capability}.0 or higher can tell whether its values are right.",
+            )
+        self._gpu()
+
+    def _unmetered(self, why: str) -> None:
+        self.report.detail = "" if settings.private() else why
+        if not self.on_gpu:
+            self._pending("needs_gpu", f"It compiles. {mistakes.UNSUPPORTED.title}.")
+        if self.exercise.budgets:
+            self._gpu()
+            self._pending(
+                "grader_error", "The values are right, but the budgets cannot be metered."
+            )
+
+    def _gpu(self) -> None:
+        self.report.gpu = machine.gpu_name()
+        timed = {
+            name: case.draw(self.seed, "cuda")
+            for name, case in self.workloads.items()
+            if machine.fits(case.draw(self.seed, dry=True))
+        }
+        if len(timed) < len(self.workloads):
+            self.report.notes.append("This GPU has too little free memory to time every size.")
+        tasks = self._tasks() + [
+            (Task(checked_repeat=self.seed % REPEATS), a) for a in timed.values()
+        ]
+        results = execute(self._job("gpu"), tasks)
+        self.report.printed = self.report.printed or results[0].printed
+        on_gpu = [
+            replace(case, label=f"on the GPU, {case.label}")
+            for case in [*self.cases, *(self.workloads[name] for name in timed)]
+        ]
+        self._require_right(on_gpu, [arguments for _, arguments in tasks], results)
+        for (name, arguments), result in zip(
+            timed.items(), results[len(self.cases) :], strict=True
+        ):
+            if (microseconds := result.outcome.microseconds) is None:
+                continue
+            if microseconds < machine.least_microseconds(least_bytes(arguments)):
+                self._fail(Finding(mistakes.TIMER), self.workloads[name])
+            self.report.rungs.setdefault(name, Rung()).microseconds = microseconds
+            assert self.exercise.ladder
+            self.report.rivals[name] = machine.rivals(self.exercise.ladder, name, arguments)
+
+    def _job(self, mode: Mode) -> Job:
+        e = self.exercise
+        return Job(
+            mode, e.language, e.name, self.answer.source, e.driver, e.returns, e.allowed_ops, e.wave
+        )
+
+    def _tasks(self) -> list[tuple[Task, Arguments]]:
+        return [(Task(), arguments) for arguments in self.arguments]
+
+    @contextmanager
+    def _compile(self, tasks: list[tuple[Task, Arguments]]) -> Iterator[Callable[[], list[Result]]]:
+        """Starts compiling, and yields a function that waits for the results."""
+        key = self.exercise.name, self.answer.source
+        if key in _compiled:
+            yield lambda: _compiled[key]
+            return
+        with Submission(self._job("compile"), tasks) as submission:
+
+            def wait() -> list[Result]:
+                results = submission.results()
+                if not results[-1].outcome.fault:
+                    _compiled[key] = results
+                return results
+
+            yield wait
+
+    def _model(self, traffic: Traffic, real: list[Arguments], grids: list[Result]) -> None:
+        for name, arguments, result in zip(self.workloads, real, grids, strict=False):
+            assert self.exercise.ladder
+            if result.outcome.fault:
+                return
+            programs = [launch.programs for launch in result.outcome.traffic.launches]
+            self.report.rungs[name] = scaled_up(
+                self.exercise.ladder, traffic, self.arguments[self.metered], arguments, programs
+            )
+
+    def _require_right(
+        self, cases: Sequence[Case], arguments: Sequence[Arguments], results: Sequence[Result]
+    ) -> None:
+        for case, given, result in zip(cases, arguments, results, strict=False):
+            if finding := diagnose(self.exercise, case, given, result):
+                if result.printed and not (case.hidden and settings.private()):
+                    self.report.printed = result.printed
+                self._fail(finding, case)
+
+    def _require_compiled(self, cases: Sequence[Case], results: Sequence[Result]) -> None:
+        for case, result in zip(cases, results, strict=False):
+            if result.outcome.fault:
+                self._fail(from_fault(result.outcome.fault), case)
+
+    def _require_met(self, readings: Readings, points: int) -> None:
+        self.report.readings = [reading for reading, _ in readings]
+        if readings:
+            self.report.case = self.cases[self.metered].label
+        for reading, mistake in readings:
+            if not reading.met:
+                self.report.kind, self.report.advice = mistake.kind, mistake.advice
+                found = f"{reading.label}: {reading.found}, wanted {reading.wanted}"
+                self._decide("failed", f"{mistake.title} ({found}).", points)
+
+    def _fail(self, finding: Finding, case: Case) -> None:
+        report, mistake = self.report, finding.mistake
+        report.kind, report.rungs, report.readings, report.case = mistake.kind, {}, [], None
+        if case.hidden and settings.private():
+            self._decide("failed", f"{mistake.title}, in a hidden case.", 0)
+        report.case = (
+            f"{case.label}, {case.dtype}" if self.exercise.language != "python" else case.label
+        )
+        report.line, report.picture = self.answer.line(finding.line), finding.picture
+        report.detail, report.advice = finding.detail, mistake.advice
+        self._decide("failed", f"{mistake.title}.", 0)
+
+    def _pending(self, status: Status, message: str) -> None:
+        self.report.pending_points = self.exercise.points
+        self._decide(status, message, 0)
+
+    def _decide(self, status: Status, message: str, points: int) -> None:
+        self.report.status, self.report.message, self.report.points = status, message, points
+        raise _Decided

@@ -1,0 +1,1 @@
+"""Plumbing that lessons import and do not teach."""

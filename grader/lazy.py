@@ -1,0 +1,21 @@
+"""Stand-ins for slow imports, so that listing the exercises does not load PyTorch."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+
+class _OnFirstUse:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib.import_module(self._module), name)
+
+
+if TYPE_CHECKING:
+    import torch as torch
+
+    from kernels_ref import spec as spec
+else:
+    torch = _OnFirstUse("torch")
+    spec = _OnFirstUse("kernels_ref.spec")

@@ -1,0 +1,112 @@
+"""The named mistakes that any exercise can report. Lessons add their own."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """`title` is all that a class sees of a hidden case, so it holds no shape and no value."""
+
+    kind: str
+    title: str
+    advice: str
+
+
+GENERAL: dict[str, Mistake] = {}
+
+
+def _general(kind: str, title: str, advice: str) -> Mistake:
+    GENERAL[kind] = Mistake(kind, title, advice)
+    return GENERAL[kind]
+
+
+SYNTAX = _general("syntax", "The answer is not valid Python", "Fix the line and run its cell.")
+EXCEPTION = _general("exception", "The answer raised an exception", "")
+COMPILE = _general(
+    "compile",
+    "The kernel does not compile",
+    "A kernel is Python in syntax only: its compiler needs one type and one shape per variable, "
+    "known before it runs.",
+)
+OUT_OF_BOUNDS = _general(
+    "out_of_bounds",
+    "A memory access is out of bounds",
+    "Nothing stops this on a GPU: it reads or overwrites whatever lies there. Guard each load and "
+    "store, and check how its address is built.",
+)
+RACE = _general(
+    "race",
+    "Two programs or lanes use one address in no fixed order",
+    "The programs of a launch run in any order, many at once. Give each its own output: a store "
+    "with no mask runs on into its neighbour's. Hand results from one program to another in a "
+    "later launch or through an atomic.",
+)
+STALE = _general(
+    "stale_read",
+    "A kernel reads memory that nothing has written",
+    "Outputs and `torch.empty` start as garbage, and nothing carries over between calls.",
+)
+INPUT_CHANGED = _general(
+    "input_changed",
+    "The answer changed an input",
+    "The caller still needs it. Store only to outputs and to scratch tensors of your own.",
+)
+HOST_WORK = _general(
+    "host_work",
+    "The work was done outside your kernels",
+    "Python may allocate tensors, take views and launch the kernels that you define. Computing "
+    "and copying (`.contiguous()` and `.float()` too) belong in those kernels.",
+)
+UNWRITTEN = _general(
+    "unwritten",
+    "Part of the output was never written",
+    "Does the grid cover everything? `//` rounds down and drops the last, partial tile. "
+    "Then check each store's address and mask.",
+)
+NOT_A_NUMBER = _general(
+    "nan",
+    "The output holds NaN or infinity where it should not",
+    "Look for inf - inf, 0 * inf and 0 / 0, also in lanes that are only padding.",
+)
+WRONG_VALUES = _general(
+    "wrong_values",
+    "The result is wrong",
+    "Try the same input with `run`, and `print` the intermediate values.",
+)
+BUDGET = _general("budget", "The values are right, but a budget is missed", "")
+INSTRUCTION = _general("instruction", "The compiled kernel does not use this rung's technique", "")
+TIME_LIMIT = _general(
+    "time_limit",
+    "The answer ran past the time limit",
+    "Look for a loop that never ends or a wait that nobody answers. Tiles of a few elements are "
+    "also very slow when interpreted.",
+)
+MEMORY_LIMIT = _general("memory_limit", "The answer used too much memory", "")
+PROCESSES = _general("processes", "The answer tried to start more processes", "")
+CRASH = _general("crash", "The answer ended its process", "")
+GPU_FAULT = _general(
+    "gpu_fault",
+    "The GPU stopped the kernel",
+    "The usual cause is an address outside any tensor, or a wide access that is not aligned.",
+)
+TIMER = _general("timer", "The measured time is less than the hardware needs", "")
+UNSUPPORTED = _general("unsupported", "Only a GPU can run this answer", "")
+
+STRIDES = Mistake(
+    "strides",
+    "Strides are ignored or mixed up",
+    "This input is a view: one row starts `stride(0)` elements after the last, which is not its "
+    "width. Each tensor has strides of its own.",
+)
+OFFSETS_32 = Mistake(
+    "offsets_32",
+    "An offset overflows 32 bits",
+    "`tl.program_id` is an int32, and so is its product with a stride. Past 2**31 it turns "
+    "negative. Convert with `.to(tl.int64)` before multiplying.",
+)
+LOW_PRECISION = Mistake(
+    "low_precision",
+    "Values are accumulated in 16 bits",
+    "float16 counts only to 2,048 in steps of one, and bfloat16 to 256. Convert to float32 after "
+    "the load and keep every running total in float32.",
+)

@@ -1,0 +1,51 @@
+"""Estimates an answer's time at a real size from its metered traffic, for want of a GPU."""
+
+from pydantic import BaseModel
+
+from grader.cases import Arguments, least_bytes
+from grader.exercise import Ladder
+from grader.protocol import Traffic
+from grader.report import Rung
+
+
+class Roofs(BaseModel):
+    """Measured limits of one GPU, in bytes and FLOPs per second."""
+
+    bandwidth: float
+    program_bandwidth: float  # of one program alone, with one tile in flight
+    float32: float
+    tensor: float
+    launch_microseconds: float
+    sms: int
+    l2_bytes: int
+
+
+def scaled_up(
+    ladder: Ladder, traffic: Traffic, small: Arguments, real: Arguments, programs: list[int]
+) -> Rung:
+    """The bytes that the op needs grow with its arguments; any beyond those, with its FLOPs."""
+    growth = least_bytes(real) / least_bytes(small)
+    extra_growth = ladder.flops(real) / ladder.flops(small) if ladder.flops(small) else growth
+
+    def scaled(counts: list[int]) -> list[float]:
+        total = max(sum(counts), 1)
+        needed = min(total, least_bytes(small))
+        return [n / total * (needed * growth + (total - needed) * extra_growth) for n in counts]
+
+    return Rung(
+        requested_bytes=scaled([32 * launch.sectors for launch in traffic.launches]),
+        unique_bytes=scaled([launch.unique_bytes for launch in traffic.launches]),
+        programs=programs,
+    )
+
+
+def modelled_microseconds(
+    nbytes: list[float], programs: list[int], flops: float, roofs: Roofs, peak: float
+) -> float:
+    """Each launch moves its bytes as fast as its number of programs allows."""
+    widths = programs if len(programs) == len(nbytes) else [max(programs, default=1)] * len(nbytes)
+    memory = sum(
+        size / min(roofs.bandwidth, max(width, 1) * roofs.program_bandwidth)
+        for size, width in zip(nbytes, widths, strict=True)
+    )
+    return max(memory, flops / peak) * 1e6 + len(programs) * roofs.launch_microseconds

@@ -1,0 +1,99 @@
+"""The four calls that a learner makes."""
+
+import inspect
+import sys
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+from IPython.display import Image, display
+
+from grader import catalog, progress, settings
+from grader.collect.cells import Cell, History, read_cells
+from grader.errors import UsageError
+from grader.grading import check_cells
+from grader.report import Report
+from grader.show import html, terminal
+from grader.show.cards import Card, hint_card, report_card
+from grader.worker.client import start_server
+
+Named = Callable[..., Any] | str
+
+_shell = get_ipython()
+_history = History(_shell) if _shell else None
+_hints_shown: Counter[str] = Counter()
+if _shell:
+    start_server()  # ready by the time the first exercise has been read
+
+
+def check(answer: Named) -> Report:
+    """Grade an answer on the visible and hidden cases, and show the result."""
+    report = check_cells(catalog.find(_name(answer)), _cells(answer))
+    if not settings.private():
+        try:
+            progress.save(report)
+        except OSError as error:
+            report.notes.append(f"This result was not saved for the roofline: {error.strerror}.")
+    _show(report_card(report))
+    return report
+
+
+def run(function: Named, *arguments: Any) -> Any:
+    """Call any function of yours on your own arguments, where it can do the notebook no harm.
+
+    Tensors are updated as by a direct call. Shows what it printed and what its kernels touched.
+    """
+    from grader.playing import play
+
+    card, value = play(_name(function), _cells(function), arguments)
+    _show(card)
+    return value
+
+
+def hint(answer: Named) -> None:
+    """Show one more hint each time."""
+    exercise = catalog.find(_name(answer))
+    _hints_shown[exercise.name] += 1
+    _show(hint_card(exercise, _hints_shown[exercise.name]))
+
+
+def roofline(ladder: Named, workload: str | None = None, *, save: str | Path | None = None) -> None:
+    """Draw a ladder's roofline with your checked rungs on it, for one workload or for all."""
+    from grader.figures.roofline import draw_roofline
+    from grader.figures.style import png
+
+    name = _name(ladder)
+    found = catalog.ladders().get(name) or getattr(catalog.exercises().get(name), "ladder", None)
+    if found is None:
+        raise UsageError(f"{name!r} has no roofline. These do: {', '.join(catalog.ladders())}.")
+    image = png(draw_roofline(found, workload, progress.latest))
+    if save or not _shell:
+        Path(save or f"{found.name}_roofline.png").write_bytes(image)
+    if _shell:
+        display(Image(image, retina=True, alt=f"The roofline of {found.name}"))
+
+
+def _name(answer: Named) -> str:
+    name = answer if isinstance(answer, str) else getattr(answer, "__name__", None)
+    if not isinstance(name, str) or not name.isidentifier():
+        raise UsageError(f"Pass the function itself, as in check(add), not {answer!r:.80}.")
+    return name
+
+
+def _cells(answer: Named) -> list[Cell]:
+    """A function from a module is read from its file; any other, from the cells run so far."""
+    module = sys.modules["__main__"] if isinstance(answer, str) else inspect.getmodule(answer)
+    if _history and getattr(module, "__name__", "__main__") == "__main__":
+        return _history.cells()
+    if (file := getattr(module, "__file__", None)) is None:
+        raise UsageError("Kernels need their source: define the answer in a notebook or a file.")
+    return read_cells(Path(file))
+
+
+def _show(card: Card) -> None:
+    if _shell:
+        display({"text/html": html.render(card), "text/plain": terminal.plain(card)}, raw=True)
+    else:
+        terminal.show(card)

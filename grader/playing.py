@@ -1,0 +1,85 @@
+"""`run`: one call on the learner's own tensors, in a worker."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from grader import machine
+from grader.cases import Arguments, Buffer, buffers, without_values
+from grader.collect.answers import Answer, Collector, NoAnswer
+from grader.collect.cells import Cell
+from grader.errors import UsageError
+from grader.judge.diagnose import from_fault
+from grader.protocol import Job, Mode, Task
+from grader.show.cards import Card, launches_table
+from grader.worker.client import execute
+from grader.worker.host import tensors_in
+
+
+def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card, Any]:
+    answer = Collector(cells).collect(name)
+    if isinstance(answer, NoAnswer):
+        return _nothing_to_run(name, answer), None
+    language = "cute" if re.search(r"\bcute\.(jit|kernel)\b", answer.source) else "triton"
+    tensors = tensors_in(list(values))
+    mode: Mode = "gpu" if any(tensor.is_cuda for tensor in tensors) else "interpret"
+    if language == "cute":
+        mode = "gpu" if machine.can_run() else "compile"
+    names = _parameter_names(name, answer, len(values))
+    arguments: Arguments = {n: _argument(value) for n, value in zip(names, values, strict=True)}
+    job = Job(mode, language, name, answer.source, returns=True, playing=True)
+    sent = without_values(arguments) if mode == "compile" else arguments
+    (result,) = execute(job, [(Task(draw_accesses=True), sent)])
+
+    outcome = result.outcome
+    if outcome.fault:
+        found = from_fault(outcome.fault)
+        card = Card("failed", name, f"{found.mistake.title}.", printed=result.printed)
+        card.line, card.detail = answer.line(found.line), found.detail
+        card.advice, card.pictures = found.mistake.advice, [found.picture] if found.picture else []
+        return card, None
+    if mode == "compile":
+        message = "It compiles for an H100. With no GPU it cannot run: your tensors are unchanged."
+        return Card("needs_gpu", name, message, printed=result.printed), None
+    owned = len(list(buffers(arguments)))
+    for tensor, after in zip(tensors, result.tensors, strict=False):
+        if 0 not in tensor.stride() or tensor.numel() <= 1:
+            tensor.detach().copy_(after)
+    returned = [
+        tensor.to(tensors[0].device if tensors else "cpu") for tensor in result.tensors[owned:]
+    ]
+    card = Card("ran", name, "Ran on the GPU." if mode == "gpu" else "Ran in the interpreter.")
+    card.printed, card.pictures = result.printed, outcome.pictures
+    card.table = launches_table(outcome.traffic)
+    return card, (returned[0] if len(returned) == 1 else tuple(returned) or outcome.value)
+
+
+def _nothing_to_run(name: str, answer: NoAnswer) -> Card:
+    if answer.reason == "missing":
+        raise UsageError(f"No function named {name} was found. Run the cell that defines it.")
+    if answer.reason == "blank":
+        return Card("blank", name, "There is still a blank to fill in.", line=answer.line)
+    return Card("failed", name, answer.detail, line=answer.line)
+
+
+def _parameter_names(name: str, answer: Answer, count: int) -> list[str]:
+    defined = [
+        node for node in ast.parse(answer.source).body
+        if isinstance(node, ast.FunctionDef) and node.name == name
+    ]  # fmt: skip
+    names = [parameter.arg for node in defined[-1:] for parameter in node.args.args]
+    return [*names, *(f"argument {n}" for n in range(len(names), count))][:count]
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, list | tuple) and tensors_in(value):
+        return [_argument(item) for item in value]
+    if isinstance(value, torch.Tensor):
+        return replace(Buffer.of(value.detach()), role="inout", strides=value.stride())
+    if value is None or isinstance(value, int | float | str | list | tuple | torch.dtype):
+        return value
+    raise UsageError(f"`run` takes tensors, numbers and lists of them, not {type(value).__name__}.")

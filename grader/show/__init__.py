@@ -1,0 +1,1 @@
+"""A `Card` says what to show; `html` and `terminal` draw it."""

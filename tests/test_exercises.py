@@ -1,0 +1,70 @@
+"""Every grader accepts a right answer written differently, and names each wrong one's mistake."""
+
+import pytest
+from answers import check, other, solution, wrong_answers
+
+from grader import catalog, machine
+from grader.show import cards, terminal
+
+EXERCISES = [
+    pytest.param(exercise, id=f"{lesson}-{exercise.name}")
+    for lesson, exercises in catalog.lessons().items()
+    for exercise in exercises
+]
+WRONG = [
+    pytest.param(
+        wrong,
+        id=f"{lesson}-{wrong.exercise}-{wrong.about}",
+        marks=[pytest.mark.gpu(catalog.find(wrong.exercise).capability)] if wrong.gpu else [],
+    )
+    for lesson in catalog.lessons()
+    for wrong in wrong_answers(lesson)
+]
+
+
+def shown(report):
+    return terminal.plain(cards.report_card(report))
+
+
+@pytest.mark.parametrize("answer", [solution, other])
+@pytest.mark.parametrize("exercise", EXERCISES)
+def test_right_answer(exercise, answer):
+    report = check(exercise.name, answer(exercise.name))
+    if exercise.needs_gpu and not machine.can_run(exercise.capability):
+        expected = ("needs_gpu", 0, exercise.points)
+    else:
+        expected = ("passed", exercise.points, 0)
+    assert (report.status, report.points, report.pending_points) == expected, shown(report)
+
+
+@pytest.mark.parametrize("wrong", WRONG)
+def test_wrong_answer(wrong):
+    report = check(wrong.exercise, wrong.text())
+    assert (report.status, report.kind) == ("failed", wrong.kind), shown(report)
+    right_values = catalog.find(wrong.exercise).language == "triton" and wrong.kind.startswith(
+        ("budget_", "instruction_")
+    )
+    assert report.points == int(right_values) < report.max_points
+
+
+@pytest.mark.parametrize("exercise", EXERCISES)
+def test_exercise_is_complete(exercise):
+    wrong = [w for w in wrong_answers(catalog.lesson_of(exercise)) if w.exercise == exercise.name]
+    assert len(wrong) >= 3
+    assert 2 <= len(exercise.hints) <= 3
+    assert catalog.hidden_cases(exercise)
+    if exercise.budgets or exercise.instructions or exercise.ladder:
+        assert exercise.metered
+    if exercise.budgets or exercise.instructions:
+        assert any(w.kind.startswith(("budget_", "instruction_")) for w in wrong)
+    if exercise.ladder:
+        assert exercise.workloads and set(exercise.workloads) <= set(exercise.ladder.workloads)
+
+
+def test_names_are_unique():
+    assert len(catalog.exercises()) == len(EXERCISES)
+    assert all(
+        e.ladder is catalog.ladders()[e.ladder.name]
+        for e in catalog.exercises().values()
+        if e.ladder
+    )
