@@ -77,6 +77,7 @@ def roofs() -> Roofs:
         program_bandwidth=rate(
             8 << 20, functools.partial(probes.copy_in_one_program, source[: 1 << 20], target)
         ),
+        program_rate=rate(1 << 20, functools.partial(probes.nothing, 1 << 20)),
         float32=rate(
             probes.FLOPS_PER_PROGRAM * 32 * sms,
             functools.partial(probes.multiply_add, source, 32 * sms),

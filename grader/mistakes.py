@@ -36,7 +36,7 @@ OUT_OF_BOUNDS = _general(
 )
 RACE = _general(
     "race",
-    "Two programs or lanes use one address in no fixed order",
+    "Two accesses to one address have no fixed order",
     "The programs of a launch run in any order, many at once. Give each its own output: a store "
     "with no mask runs on into its neighbour's. Hand results from one program to another in a "
     "later launch or through an atomic.",
@@ -66,7 +66,7 @@ UNWRITTEN = _general(
 NOT_A_NUMBER = _general(
     "nan",
     "The output holds NaN or infinity where it should not",
-    "Look for inf - inf, 0 * inf and 0 / 0, also in lanes that are only padding.",
+    "Look for inf - inf, 0 * inf and 0 / 0, also at positions that are only padding.",
 )
 WRONG_VALUES = _general(
     "wrong_values",

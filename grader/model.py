@@ -1,8 +1,10 @@
 """Estimates an answer's time at a real size from its metered traffic, for want of a GPU."""
 
+import math
+
 from pydantic import BaseModel
 
-from grader.cases import Arguments, least_bytes
+from grader.cases import Arguments, buffers, least_bytes
 from grader.exercise import Ladder
 from grader.protocol import Traffic
 from grader.report import Rung
@@ -13,6 +15,7 @@ class Roofs(BaseModel):
 
     bandwidth: float
     program_bandwidth: float  # of one program alone, with one tile in flight
+    program_rate: float  # empty programs started per second
     float32: float
     tensor: float
     launch_microseconds: float
@@ -25,7 +28,8 @@ def scaled_up(
 ) -> Rung:
     """The bytes that the op needs grow with its arguments; any beyond those, with its FLOPs."""
     growth = least_bytes(real) / least_bytes(small)
-    extra_growth = ladder.flops(real) / ladder.flops(small) if ladder.flops(small) else growth
+    work = [ladder.flops(given) / _elements(given) for given in (small, real)]
+    extra_growth = growth * work[1] / work[0] if work[0] else growth
 
     def scaled(counts: list[int]) -> list[float]:
         total = max(sum(counts), 1)
@@ -39,13 +43,20 @@ def scaled_up(
     )
 
 
+def _elements(arguments: Arguments) -> int:
+    return sum(math.prod(buffer.shape) for _, buffer in buffers(arguments))
+
+
 def modelled_microseconds(
     nbytes: list[float], programs: list[int], flops: float, roofs: Roofs, peak: float
 ) -> float:
-    """Each launch moves its bytes as fast as its number of programs allows."""
+    """Each launch moves its bytes as fast as its programs can be started, and can pull them."""
     widths = programs if len(programs) == len(nbytes) else [max(programs, default=1)] * len(nbytes)
     memory = sum(
-        size / min(roofs.bandwidth, max(width, 1) * roofs.program_bandwidth)
+        max(
+            size / min(roofs.bandwidth, max(width, 1) * roofs.program_bandwidth),
+            width / roofs.program_rate,
+        )
         for size, width in zip(nbytes, widths, strict=True)
     )
     return max(memory, flops / peak) * 1e6 + len(programs) * roofs.launch_microseconds

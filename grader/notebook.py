@@ -60,15 +60,20 @@ def hint(answer: Named) -> None:
 
 
 def roofline(ladder: Named, workload: str | None = None, *, save: str | Path | None = None) -> None:
-    """Draw a ladder's roofline with your checked rungs on it, for one workload or for all."""
+    """Draw a ladder's roofline with your checked rungs on it, for one workload or for all.
+
+    Name the ladder to see all of it. Pass an answer to see its ladder up to that rung.
+    """
     from grader.figures.roofline import draw_roofline
     from grader.figures.style import png
 
     name = _name(ladder)
-    found = catalog.ladders().get(name) or getattr(catalog.exercises().get(name), "ladder", None)
+    whole = catalog.ladders().get(name) if isinstance(ladder, str) else None
+    top = None if whole else catalog.exercises().get(name)
+    found = top.ladder if top else whole
     if found is None:
         raise UsageError(f"{name!r} has no roofline. These do: {', '.join(catalog.ladders())}.")
-    image = png(draw_roofline(found, workload, progress.latest))
+    image = png(draw_roofline(found, workload, progress.latest, top))
     if save or not _shell:
         Path(save or f"{found.name}_roofline.png").write_bytes(image)
     if _shell:

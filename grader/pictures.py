@@ -19,5 +19,5 @@ def picture(caption: str, labels: np.ndarray, legend: dict[str, str]) -> Picture
         caption += f" (one square is {steps[0]} × {steps[1]:,} elements)"
     marks = list(legend)
     rows = ["".join(marks[label] for label in row) for row in grid]
-    used = {mark: meaning for mark, meaning in legend.items() if any(mark in row for row in rows)}
+    used = {mark: meaning for mark, meaning in legend.items() if meaning and mark in "".join(rows)}
     return Picture(caption=caption, rows=rows, legend=used)

@@ -38,5 +38,5 @@ def multiply_add(values: torch.Tensor, programs: int) -> None:
     _multiply_add[(programs,)](values, TILE, STEPS)
 
 
-def nothing() -> None:
-    _nothing[(1,)]()
+def nothing(programs: int = 1) -> None:
+    _nothing[(programs,)]()

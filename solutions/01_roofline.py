@@ -195,7 +195,7 @@ check(add_scalar)
 # surely parallel enough. What share of the roof does it reach: about 90%, 50%, or 1%?
 
 # %%
-roofline("add", "large")
+roofline(add_scalar, "large")
 
 # %% [markdown]
 # Read the picture from the right. Each bar is a kernel's speed as a share of the limit that
@@ -206,7 +206,7 @@ roofline("add", "large")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # Two things went wrong. Starting a program costs the GPU far more than one addition does, and
-# that is most of the loss. (The model knows only about bytes, so it is too kind here.)
+# that is most of the loss.
 #
 # The other is that memory does not deal in single floats. It moves aligned **sectors** of 32
 # bytes. Each of your loads fetched a sector and threw seven eighths of it away.
@@ -221,7 +221,7 @@ figures.sectors()
 # Both problems have one cure: give each program a run of neighbouring elements. In Triton a
 # variable can be a **tile**, a small array held in registers, and arithmetic on tiles works as in
 # NumPy. `tl.arange(0, 8)` is the tile `[0, 1, …, 7]`. Add it to a pointer and you have a tile of
-# pointers; load that and you have a tile of values. Each position in a tile is a **lane**.
+# pointers; load that and you have a tile of values.
 #
 # The compiler must lay a tile out in registers, so its size has to be a power of two and known
 # at compile time. That is what `BLOCK: tl.constexpr` says. But vectors come in all lengths.
@@ -248,7 +248,7 @@ run(careless_negate, torch.randn(21), torch.zeros(21))
 # tensor lay next in memory, and you would have found out an hour later, from a loss of NaN.
 #
 # The fix is a **mask**, a tile of booleans. `tl.load(pointers, mask=mask)` and
-# `tl.store(pointers, values, mask=mask)` skip the lanes where it is false.
+# `tl.store(pointers, values, mask=mask)` skip the positions where it is false.
 
 # %%
 figures.tiles_and_mask()

@@ -45,8 +45,8 @@ figures.row_stride()
 
 # %% [markdown]
 # **Padding takes part in reductions.** `tl.max(tile, axis=0)` and `tl.sum(tile, axis=0)` reduce a
-# tile to one number, and they see every lane, masked or not. A mask only stops the memory access.
-# What a masked lane holds is up to you: `tl.load(pointers, mask=mask, other=...)`.
+# tile to one number, and they see every position, masked or not. A mask only stops the memory access.
+# What a masked position holds is up to you: `tl.load(pointers, mask=mask, other=...)`.
 #
 # > **The rules for every exercise here.** `x` is 2-D, in float32, float16 or bfloat16, with any
 # > number of rows and any row stride. `out` is contiguous and has the same dtype. Values may be
@@ -125,7 +125,7 @@ check(softmax_three_pass)
 # the figure. What share of the limit does the whole softmax reach?
 
 # %%
-roofline("softmax", "square")
+roofline(softmax_three_pass, "square")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
@@ -133,8 +133,6 @@ roofline("softmax", "square")
 # About half: four trips where two are needed. Look at the left panel, though. The dot sits close
 # under the roof. These are good kernels, and no tuning will help them. The dot has to move
 # *right*.
-#
-# (The other blue bars are rungs that you have yet to climb.)
 # </details>
 #
 # ## Rung 2: keep the row
@@ -182,7 +180,7 @@ check(softmax_fused)
 # **Predict.** Half the bytes. Which way does the dot move, and by how much?
 
 # %%
-roofline("softmax", "square")
+roofline(softmax_fused, "square")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
@@ -271,8 +269,8 @@ check(softmax_online)
 # (The L2 cache holds 50 MB, and some hundreds of programs are running at any moment.)
 
 # %%
-roofline("softmax", "square")
-roofline("softmax", "wide")
+roofline(softmax_online, "square")
+roofline(softmax_online, "wide")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
@@ -425,7 +423,7 @@ run(softmax_split, torch.randn(2, 60_000), torch.zeros(2, 60_000))
 # million, is it 2 times faster, or 20?
 
 # %%
-roofline("softmax", "few")
+roofline(softmax_split, "few")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
@@ -438,7 +436,7 @@ roofline("softmax", "few")
 # ## The whole ladder
 
 # %%
-roofline("softmax")
+roofline(softmax_split)
 
 # %% [markdown]
 # No rung wins everywhere, so a library picks by shape: keep the row if it fits, and split it if

@@ -51,7 +51,7 @@ def two_limits() -> Figure:
         (roofs.float32, "float32", GREY),
     ):
         axes.loglog(x, np.minimum(x * roofs.bandwidth, peak) / 1e12, color=colour, lw=2)
-        axes.text(7500, peak / 1e12 * 1.2, f"{name}: {peak / 1e12:.0f} TFLOP/s", ha="right")
+        axes.text(7500, peak / 1e12 * 1.35, f"{name}: {peak / 1e12:.0f} TFLOP/s", ha="right")
     ops = {"vector add": 1 / 12, "softmax": 5 / 4}
     for m in (16, 4096):
         ops[f"{m:,} tokens through a layer"] = m * 4096**2 / (2 * m * 4096 + 4096**2)
@@ -96,7 +96,7 @@ def sectors() -> Figure:
 @illustration
 def tiles_and_mask(n: int = 21, block: int = 8) -> Figure:
     """Each program takes one tile. The last tile hangs over the end, and the mask switches
-    those lanes off."""
+    those positions off."""
     total = -(-n // block) * block
     sheet, axes = canvas(total + 6, 4.6)
     colours = [TINTS[i // block] if i < n else PALE for i in range(total)]

@@ -18,10 +18,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from grader import catalog, machine
 from grader.cases import least_bytes
 from grader.errors import UsageError
-from grader.exercise import Ladder
+from grader.exercise import Exercise, Ladder
 from grader.figures.style import BLUE, GREY, INK, ORANGE, STYLE, figure
 from grader.model import Roofs, modelled_microseconds
-from grader.recorded import LadderRecord, recording
+from grader.recorded import Exercise, LadderRecord, recording
 from grader.report import Report, Rung
 
 RIVAL = "#b5b5b5"
@@ -58,8 +58,13 @@ Rows = dict[str, list[Mark]]
 
 
 def draw_roofline(
-    ladder: Ladder, workload: str | None, yours: Callable[[str], Report | None], live: bool = True
+    ladder: Ladder,
+    workload: str | None,
+    yours: Callable[[str], Report | None],
+    top: Exercise | None = None,
+    live: bool = True,
 ) -> Figure:
+    """Rungs above `top` are left out. Unless `live`, the roofs are the recorded ones."""
     if workload is not None and workload not in ladder.workloads:
         raise UsageError(
             f"{ladder.name} has the workloads {', '.join(map(repr, ladder.workloads))}."
@@ -71,7 +76,8 @@ def draw_roofline(
     )
     record = recorded.ladders.get(ladder.name, LadderRecord())
     record = record if gpu == recorded.gpu else LadderRecord()
-    reports = {e.name: yours(e.name) for e in catalog.rungs(ladder)}
+    rungs = catalog.rungs(ladder)
+    reports = {e.name: yours(e.name) for e in (rungs[: rungs.index(top) + 1] if top else rungs)}
     panels = []
     for name in [workload] if workload else ladder.workloads:
         arguments = ladder.workloads[name].draw(0, dry=True)
@@ -131,10 +137,12 @@ def _roof(axes: Axes, work: Work, rows: Rows) -> None:
     xs, ys = zip(ideal, *map(place, marks), strict=True)
     slope, peak = work.roofs.bandwidth / 1e12, work.peak / 1e12 if work.flops else np.inf
     ridge = peak / slope
-    left, right = min(xs) / 4, max(max(xs) * 6, ridge * 2.5 if ridge < 40 * max(xs) else 0)
+    left, right = min(xs) / 2.5, max(max(xs) * 3, ridge * 2.5 if ridge < 6 * max(xs) else 0)
+    left = min(left, ridge / 2.5)
     x = np.sort([left, right, np.clip(ridge, left, right)])
     roof = np.minimum(x * slope, peak)
-    bottom, top = min(ys) / 2.5, roof[-1] * 2.2
+    bottom, top = min(*ys, roof[0] * 1.5) / 1.6, roof[-1] * 1.3
+    top *= (top / bottom) ** (0.3 if ridge < right else 0.08)
     axes.plot(x, roof, color=INK, lw=1.8)
     axes.fill_between(x, bottom, roof, color="#f5f5f5", zorder=0)
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
@@ -201,8 +209,9 @@ def _bars(axes: Axes, work: Work, rows: Rows) -> None:
                 axes.barh(at, least, thickness * 0.85, fc="white", ec=mark.colour, hatch="////")
                 span = f"{_round(least)} to " if least < 0.95 * share else ""
                 text = f"{span}{_round(share)}% modelled"
-            backing = {"fc": "white", "ec": "none", "pad": 0.6}
-            axes.text(share + 1.5, at, text, va="center", size=8.5, bbox=backing)
+            axes.text(
+                (max(share, 100) if share > 70 else share) + 1.5, at, text, va="center", size=8.5
+            )
             widest = max(widest, share)
     if not rows:
         axes.text(50, 0, "Check an answer to see it here.", ha="center")

@@ -85,7 +85,7 @@ class Meter:
                 if (lost := meant != now).any():
                     name = self._name(part, lost)
                     raise Stop(
-                        "race", f"Several lanes of one store write different values to {name}."
+                        "race", f"Several positions of one store write different values to {name}."
                     )
                 changed = now != region.expected[numbers]  # the same value twice does no harm
                 self._require_alone(part, region.writer[numbers] * changed, "writes", "also wrote")
@@ -245,7 +245,7 @@ class Meter:
     def pictures(self) -> list[Picture]:
         """Which program wrote each argument's elements or, failing that, first read them."""
         drawn = []
-        legend = {"-": "untouched"} | {str(n): f"program {n}, {n + 8}, …" for n in range(8)}
+        legend = {"-": "untouched"} | dict.fromkeys("01234567", "")
         for region in self.space:
             verb = "wrote" if region.writer.any() else "first read"
             programs = np.abs(region.writer) if region.writer.any() else region.first_reader
@@ -253,7 +253,9 @@ class Meter:
                 firsts = np.array(self._firsts)
                 within = programs - firsts[np.searchsorted(firsts, programs, side="right") - 1]
                 labels = np.where(programs > 0, within % 8 + 1, 0).reshape(region.shape)
-                drawn.append(picture(f"Which program {verb} `{region.name}`", labels, legend))
+                wraps = ", modulo 8" if within.max() >= 8 else ""
+                caption = f"Which program {verb} `{region.name}`{wraps}"
+                drawn.append(picture(caption, labels, legend))
         return drawn[:4]
 
 

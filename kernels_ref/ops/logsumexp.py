@@ -2,7 +2,8 @@ import math
 
 from torch import Tensor
 
-from kernels_ref.rows.host import as_rows, checked, run
+from kernels_ref.checks import checked
+from kernels_ref.rows.host import as_rows, run
 from kernels_ref.rows.logsumexp import launch
 from kernels_ref.rows.plan import plan_streamed
 

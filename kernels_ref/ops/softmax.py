@@ -1,7 +1,8 @@
 import torch
 from torch import Tensor
 
-from kernels_ref.rows.host import as_rows, checked, run
+from kernels_ref.checks import checked
+from kernels_ref.rows.host import as_rows, run
 from kernels_ref.rows.plan import VECTOR_BYTES, plan_held
 from kernels_ref.rows.softmax import launch
 

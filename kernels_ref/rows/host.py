@@ -22,24 +22,6 @@ Launch = Callable[..., None]
 Planner = Callable[[int, int, int, bool, Gpu], Plan]
 
 
-def checked(op: str, x: Tensor) -> Tensor:
-    """`x` outside autograd, or an error that says why `op` cannot take it."""
-    if not isinstance(x, Tensor):
-        raise TypeError(f"{op} takes a torch.Tensor, not {type(x).__name__}")
-    if x.dtype not in DTYPES:
-        raise TypeError(f"{op} takes float32, float16 or bfloat16, not {x.dtype}")
-    if x.requires_grad and torch.is_grad_enabled():
-        raise NotImplementedError(
-            f"{op} has no backward, and x requires a gradient: "
-            f"use kernels_ref.spec.{op}, or pass x.detach()"
-        )
-    if not x.is_cuda:
-        raise ValueError(
-            f"{op} needs a CUDA tensor, and x is on {x.device}: kernels_ref.spec.{op} runs anywhere"
-        )
-    return x.detach() if x.requires_grad else x
-
-
 def as_rows(x: Tensor) -> Tensor:
     """A non-empty `x` as a matrix with each row in one piece: a view, where that is possible."""
     if x.dim() != 2:

@@ -115,7 +115,7 @@ def plan_held(rows: int, width: int, element_bytes: int, aligned: bool, gpu: Gpu
         return replace(plan, cluster=1, splits=splits, overlap=gpu.max_cluster > 1)
     # Few rows leave SMs idle, so give each row more blocks while they have enough to do.
     widest = min(gpu.max_cluster, vectors // (MAX_BLOCK_THREADS * MIN_VECTORS))
-    while rows * cluster < gpu.sms and 2 * cluster <= widest:
+    while rows * cluster < 2 * gpu.sms and 2 * cluster <= widest:
         cluster *= 2
     # Fill the block with threads first, and only then the threads with more vectors.
     per_block = ceil_div(vectors, cluster)

@@ -1,0 +1,30 @@
+from functools import cache
+
+import pytest
+import torch
+
+from grader import machine
+
+
+@cache
+def interpret_in_this_process():
+    from grader.worker import host, triton_private
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(triton_private, "_meter_memory", lambda: None)
+        triton_private.interpret()
+    triton_private._require_own = lambda kernel: None
+    triton_private.State.meter.space.of = lambda tensor: None
+    host.pretend_h100()
+    return host.Calls(None, pretend=True)
+
+
+@pytest.fixture
+def device():
+    """The GPU. Without one, the CPU: Triton kernels are then interpreted, so keep sizes small."""
+    torch.manual_seed(0)
+    if machine.can_run():
+        yield "cuda"
+    else:
+        with interpret_in_this_process():
+            yield "cpu"
