@@ -120,7 +120,7 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
-    """softmax(q k^T / sqrt(d)) v on (batch, heads, length, d). If causal, query i sees keys 0..i."""
+    """softmax(q k^T / sqrt(d)) v on (batch, heads, length, d). Causal: query i sees keys 0..i."""
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 

@@ -21,7 +21,7 @@ from grader.errors import UsageError
 from grader.exercise import Exercise, Ladder
 from grader.figures.style import BLUE, GREY, INK, ORANGE, STYLE, figure
 from grader.model import Roofs, modelled_microseconds
-from grader.recorded import Exercise, LadderRecord, recording
+from grader.recorded import LadderRecord, recording
 from grader.report import Report, Rung
 
 RIVAL = "#b5b5b5"

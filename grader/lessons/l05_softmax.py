@@ -167,7 +167,7 @@ softmax_three_pass = Exercise(
     ladder=SOFTMAX,
     workloads=["square", "wide", "few"],
     hints=[
-        "Copy the loop of `row_max_kernel`. What should a position outside the row hold, so that it "
+        "Copy the loop of `row_max_kernel`. What should the padding hold, so that it "
         "adds nothing to a sum of exponentials?",
         "exp(-inf) is 0, so the load stays as it is. Add `tl.sum(tl.exp(x - row_max), axis=0)` "
         "to the total.",

@@ -10,7 +10,8 @@ PROGRAMS = ["#0072b2", "#e69f00", "#56b4e9", "#cc79a7", "#009e73", "#f0e442", "#
 SQUARES = {".": "#56b4e955", "-": "#88888822", "x": "#e69f00", "n": "#cc79a7", "?": "#999999"} | {
     str(number): colour for number, colour in enumerate(PROGRAMS)
 }
-BLOCK = "margin:6px 0;padding:6px 8px;font-family:monospace;background:#88888818;white-space:pre-wrap;overflow:auto"
+BLOCK = "margin:6px 0;padding:6px 8px;font-family:monospace;background:#88888818;"
+BLOCK += "white-space:pre-wrap;overflow:auto"
 
 
 def render(card: Card) -> str:
