@@ -66,7 +66,7 @@ def list_(as_json: AsJson = False) -> None:
         return
     for row in rows:
         gpu = "  needs a GPU" if row["needs_gpu"] else ""
-        typer.echo(f"{row['lesson']:<22}{row['exercise']:<30}{row['max_points']} points{gpu}")
+        typer.echo(f"{row['lesson']:<22}{row['exercise']:<30}{row['max_points']} pt{gpu}")
 
 
 @app.command()

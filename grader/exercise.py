@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from grader.cases import Arguments, Case
-from grader.mistakes import Mistake
+from grader.mistakes import INSTRUCTION, Mistake
 
 if TYPE_CHECKING:
     from grader.protocol import Traffic
@@ -28,14 +28,15 @@ class Budget:
 
 @dataclass(frozen=True)
 class Instruction:
-    """How often a regular expression must match the PTX of the metered case."""
+    """How often a regular expression, or a counting function, must hit in the answer's PTX."""
 
     kind: str
     label: str
-    pattern: str
+    pattern: str | Callable[[str], int]
     advice: str
     at_least: int = 1
     at_most: int | None = None
+    title: str = INSTRUCTION.title
 
 
 @dataclass(frozen=True)

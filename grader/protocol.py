@@ -55,6 +55,7 @@ class Fault(BaseModel):
 class Launch(BaseModel):
     kernel: str
     programs: int
+    configs: int = 1  # that an autotuner chose from
     load_bytes: int = 0
     store_bytes: int = 0
     unique_bytes: int = 0  # each element's first read and first write in this launch

@@ -56,11 +56,12 @@ class Report(BaseModel):
     def score(self) -> str:
         if self.pending_points:
             return f"{self.pending_points} points pending"
-        return f"{self.points} of {self.max_points} points"
+        return f"{self.points} of {self.max_points} point{'s' * (self.max_points != 1)}"
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_: object) -> tuple[dict[str, str], dict[str, int]]:
         """nbgrader reads a test cell's points from the plain text of its last expression."""
-        return {"text/plain": str(self.points), "text/html": f"<small>{self.score}</small>"}
+        data = {"text/plain": str(self.points), "text/html": f"<small>{self.score}</small>"}
+        return data, {"pending_points": self.pending_points}
 
 
 class NotebookReport(BaseModel):

@@ -52,9 +52,9 @@ def gpu_time(
     samples = []
     for repeat in range(REPEATS):
         start, end = _Event(enable_timing=True), _Event(enable_timing=True)
+        before(repeat)
         _synchronize()
         hold(min(2 * host_seconds + 5e-4, 0.1))
-        before(repeat)
         flush_l2()
         _record(start, stream)
         call()

@@ -38,7 +38,9 @@ def test_right_answer(exercise, answer):
 
 
 @pytest.mark.parametrize("wrong", WRONG)
-def test_wrong_answer(wrong):
+def test_wrong_answer(wrong, monkeypatch):
+    if wrong.kind == "time_limit":
+        monkeypatch.setenv("LADDER_TIME_LIMIT", "4")
     report = check(wrong.exercise, wrong.text())
     assert (report.status, report.kind) == ("failed", wrong.kind), shown(report)
     right_values = catalog.find(wrong.exercise).language == "triton" and wrong.kind.startswith(

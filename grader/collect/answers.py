@@ -79,21 +79,25 @@ class Collector:
         ]
 
     def _reach(self, root: int) -> tuple[list[int], list[str]]:
+        """A function's globals are looked up when it is called, which for a function that
+        another statement calls at once is earlier than the end of the answer's cell."""
         horizon = self._ends[root]
-        kept, unbound, todo = {root}, [], [root]
+        seen, unbound, todo = {(root, horizon)}, [], [(root, horizon)]
         while todo:
-            position = todo.pop()
-            statement = self._statements[position]
-            uses = [(name, min(position, horizon)) for name in statement.uses_now]
-            uses += [(name, horizon) for name in statement.uses_later]
-            for name, before in sorted(uses):
+            position, called_at = todo.pop()
+            statement, now = self._statements[position], min(position, horizon)
+            uses = [(name, now, when) for name in statement.uses_now for when in (now, called_at)]
+            uses += [(name, called_at, called_at) for name in statement.uses_later]
+            for name, before, when in sorted(uses):
                 found = self._bound(name, before)
                 if not found and not hasattr(builtins, name):
-                    found = self._bound("*", before) + self._bound(name, len(self._statements))
+                    found = self._bound(name, horizon) or self._bound(name, len(self._statements))
+                    found += self._bound("*", before)
                     unbound += [] if found else [name]
-                todo += set(found) - kept
-                kept.update(found)
-        return sorted(kept), unbound
+                fresh = {(reached, when) for reached in found} - seen
+                todo += fresh
+                seen |= fresh
+        return sorted({position for position, _ in seen}), unbound
 
     def _bound(self, name: str, before: int) -> list[int]:
         """The last binding of a name, and what altered its value after that."""

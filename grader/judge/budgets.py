@@ -31,7 +31,8 @@ def read_budgets(exercise: Exercise, traffic: Traffic, arguments: Arguments) -> 
 def read_instructions(exercise: Exercise, ptx: str) -> Readings:
     readings = []
     for wanted in exercise.instructions:
-        count = len(re.findall(wanted.pattern, ptx))
+        pattern = wanted.pattern
+        count = pattern(ptx) if callable(pattern) else len(re.findall(pattern, ptx))
         most = wanted.at_most
         reading = Reading(
             label=wanted.label,
@@ -39,7 +40,7 @@ def read_instructions(exercise: Exercise, ptx: str) -> Readings:
             wanted=f"at least {wanted.at_least}" if most is None else f"at most {most}",
             met=count >= wanted.at_least if most is None else count <= most,
         )
-        mistake = Mistake(f"instruction_{wanted.kind}", mistakes.INSTRUCTION.title, wanted.advice)
+        mistake = Mistake(f"instruction_{wanted.kind}", wanted.title, wanted.advice)
         readings.append((reading, mistake))
     return readings
 

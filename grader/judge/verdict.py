@@ -101,7 +101,8 @@ class Check:
             self._unmetered(unsupported.detail)
         else:
             traffic = results[self.metered].outcome.traffic
-            self._model(traffic, real, at_real_sizes)
+            if not self.exercise.allowed_ops:  # the meter does not see those
+                self._model(traffic, real, at_real_sizes)
             ptx = "".join(result.outcome.ptx for result in compiled)
             readings = read_budgets(self.exercise, traffic, self.arguments[self.metered])
             self._require_met(readings + read_instructions(self.exercise, ptx), VALUE_POINTS)

@@ -33,7 +33,33 @@ def tensors_in(*trees: Any) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(trees) if isinstance(leaf, torch.Tensor)]
 
 
-class Guard(TorchDispatchMode):
+class _Mode(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # the default imports all of torch.compile
+
+
+class Idle(_Mode):
+    """While compiling at real sizes, fills and allowed operators only give a result's shape."""
+
+    def __init__(self, allowed: frozenset[str]) -> None:
+        super().__init__()
+        self._skipped = allowed | {"zero_", "fill_"}
+
+    def __torch_dispatch__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.overloadpacket.__name__, kwargs or {}
+        if name not in self._skipped or not any(t.is_floating_point() for t in tensors_in(args)):
+            return func(*args, **kwargs)
+        if "out" in kwargs or name.endswith("_"):
+            return kwargs.get("out", args[0])
+        if name in ("mm", "addmm"):
+            a, b = tensors_in(args)[-2:]
+            dtype = next((given for given in args if isinstance(given, torch.dtype)), a.dtype)
+            return a.new_empty(len(a), b.shape[1], dtype=dtype)
+        return func(*args, **kwargs)
+
+
+class Guard(_Mode):
     """Refuses operators that touch data: outputs, and floating inputs and scratch.
 
     Integer bookkeeping, such as a table of offsets, is left to Python.
@@ -49,10 +75,6 @@ class Guard(TorchDispatchMode):
         self._data = weakref.WeakSet(tensor.untyped_storage() for tensor in data)
         self._allowed, self._space = allowed, space
         self._paused = allowed is None  # None allows everything
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # the default imports all of torch.compile
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

@@ -139,7 +139,7 @@ class Runner:
             return Outcome(skipped=True), []
         self.earlier = [placed]
         State.meter = Meter(self.job.wave)
-        State.streams, State.ptx = set(), ""
+        State.ptx = ""
         if self.job.mode == "compile":
             return self._compile(values), []
         if task.checked_repeat is not None:
@@ -147,11 +147,7 @@ class Runner:
         return self._check(values, placed, task)
 
     def _call(self, values: list[Any]) -> Any:
-        returned = self.job.driver(self.answer, *values)
-        if self.on_gpu:
-            for stream in State.streams - {main := torch.cuda.default_stream()}:
-                main.wait_stream(stream)
-        return returned
+        return self.job.driver(self.answer, *values)
 
     def _outputs(self, placed: list[Placed], returned: Any) -> list[torch.Tensor]:
         outputs = [p.contents() for p in placed if p.buffer.role != "in"]
@@ -165,7 +161,8 @@ class Runner:
 
     def _compile(self, values: list[Any]) -> Outcome:
         """No kernel runs, so Python may trip over their missing results. That is no fault."""
-        with host.Calls(None, pretend=True), contextlib.suppress(Exception):
+        idle = host.Idle(self.job.allowed_ops)
+        with host.Calls(None, pretend=True), idle, contextlib.suppress(Exception):
             self._call(values)
         return self._outcome()
 

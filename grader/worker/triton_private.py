@@ -56,7 +56,6 @@ class State:
 
     meter = Meter()
     case = 0  # picks an autotuner's configuration, so that the cases try each in turn
-    streams: set[torch.cuda.Stream] = set()
     pause: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
     ptx = ""
 
@@ -96,6 +95,7 @@ def _bind(kernel: Any, args: Any, kwargs: dict[str, Any], grid: Any) -> tuple[An
     if not all(0 <= size <= limit for size, limit in zip(sizes, GRID_LIMITS, strict=True)):
         raise ValueError(f"the grid {tuple(grid)} is outside CUDA's limits of {GRID_LIMITS}")
     State.meter.begin_launch(kernel.__name__, math.prod(sizes))
+    State.meter.launch.configs = getattr(kernel.fn, "configs", 1)
     return bound.arguments, sizes
 
 
@@ -117,7 +117,7 @@ def _without_a_gpu() -> None:
         rank = {id(c): (n - chosen) % len(tuner.configs) for n, c in enumerate(tuner.configs)}
         tuner.cache, tuner.cache_results = {}, False
         tuner._bench = lambda *_, config, **__: [rank.get(id(config), len(rank))]
-        tuner.base_fn.autotuned = len(tuner.configs) > 1
+        tuner.base_fn.configs = len({str(config) for config in tuner.configs})
         return run(tuner, *args, **kwargs)
 
 
@@ -128,8 +128,13 @@ def run_compiled() -> None:
     @_wrap(JITFunction, "run")
     def _(run: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
         _require_own(kernel)
-        State.streams.add(torch.cuda.current_stream())
-        return run(kernel, *args, **kwargs)
+        stream, timed = torch.cuda.current_stream(), torch.cuda.default_stream()
+        if stream == timed:
+            return run(kernel, *args, **kwargs)
+        stream.wait_stream(timed)  # work on a side stream lies between the timer's events too
+        launched = run(kernel, *args, **kwargs)
+        timed.wait_stream(stream)
+        return launched
 
     @_wrap(Autotuner, "_bench")
     def _(bench: Any, *args: Any, **kwargs: Any) -> Any:
@@ -154,7 +159,7 @@ def compile_only() -> None:
             compiled = compile(source, target, options, **kwargs)
             State.ptx += compiled.asm["ptx"]
             needed = compiled.metadata.shared
-            if needed > H100_SHARED_BYTES and not getattr(kernel, "autotuned", False):
+            if needed > H100_SHARED_BYTES and getattr(kernel, "configs", 1) == 1:
                 raise Stop(
                     "compile",
                     f"The kernel needs {needed:,} bytes of shared memory, and an H100 has "

@@ -102,6 +102,12 @@ def padding_word(padding: float, dtype: type[cutlass.Numeric]) -> Int32:
     return half << 16 | half
 
 
+def move(count: int, source: cute.TensorSSA, start: int, target: cute.Tensor, at: int) -> None:
+    """Between registers, rounding to the target's type. The loop runs while compiling."""
+    for i in range(count):
+        target[at + i] = source[start + i].to(target.element_type)
+
+
 @cute.jit
 def load_words(source: cute.Tensor, left: Int32, padding: Int32, plan: Constexpr) -> cute.TensorSSA:
     """Pad and load whole words. With 16-bit elements the compiler would unpack inside each `if`,
@@ -129,8 +135,7 @@ def load_tile(
             values[slot] = matrix[row.index, column]
     source, left = thread_vectors(matrix, row, tile, plan)
     elements = load_words(source, left, padding_word(padding, dtype), plan).bitcast(dtype)
-    for i in cutlass.range_constexpr(body):
-        values[plan.edges_per_thread + i] = elements[i]
+    move(body, elements, 0, values, plan.edges_per_thread)
     return values.load().to(Float32)
 
 
@@ -142,8 +147,7 @@ def store_tile(
     target, left = thread_vectors(matrix, row, tile, plan)
     words = cute.make_rmem_tensor(target.shape, Int32)
     elements = cute.recast_tensor(words, matrix.element_type)
-    for i in cutlass.range_constexpr(cute.size(elements)):
-        elements[i] = values[plan.edges_per_thread + i].to(matrix.element_type)
+    move(cute.size(elements), values, plan.edges_per_thread, elements, 0)
     for vector in cutlass.range_constexpr(plan.vectors_per_thread):
         if vector * plan.threads_per_row < left:
             cute.autovec_copy(words[None, vector], target[None, vector])
