@@ -1,0 +1,135 @@
+from functools import partial
+
+import pytest
+import torch
+from accuracy import assert_like_spec
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import kernels_ref
+from kernels_ref import spec
+from kernels_ref.ops import _gemm
+
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+LAYOUTS = {
+    "rows": lambda x: x,
+    "columns": lambda x: x.mT.contiguous().mT,
+    "every other": lambda x: x.repeat_interleave(2, -1)[..., ::2],
+    "offset": lambda x: torch.nn.functional.pad(x, (1, 7))[..., 1:-7],
+    "one row": lambda x: x[:1].expand_as(x),
+}
+
+
+def normal(device, *shape, dtype=torch.bfloat16, std=1):
+    return std * torch.randn(shape, dtype=dtype, device=device)
+
+
+def with_gradients(op, a, b, bias, grad, activation):
+    leaves = [x.detach().requires_grad_() for x in (a, b, bias)]
+    out = op(*leaves, activation)
+    return out, *torch.autograd.grad(out, leaves, grad)
+
+
+def assert_gradients(a, b, bias, grad, activation):
+    """The gradient of z is rounded to the dtype before it is summed, as it is in PyTorch."""
+    inputs = a, b, bias, grad, activation
+    got = with_gradients(kernels_ref.matmul, *inputs)
+    assert [x.dtype for x in got] == [a.dtype, a.dtype, b.dtype, bias.dtype]
+    assert_like_spec(
+        got,
+        partial(with_gradients, spec.matmul),
+        *inputs,
+        tolerance=4 * torch.finfo(a.dtype).eps,
+        scale="tensor",
+    )
+
+
+sizes = st.sampled_from([1, 7, 8, 72, 131])
+layouts = st.sampled_from(list(LAYOUTS))
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(sizes, sizes, sizes, layouts, layouts, st.sampled_from(DTYPES))
+def test_any_shape_and_layout(device, m, k, n, a_layout, b_layout, dtype):
+    a = LAYOUTS[a_layout](normal(device, m, k, dtype=dtype))
+    b = LAYOUTS[b_layout](normal(device, k, n, dtype=dtype))
+    got = kernels_ref.matmul(a, b)
+    assert got.dtype == dtype and got.is_contiguous()
+    assert_like_spec(got, spec.matmul, a, b, scale="tensor")
+
+
+@pytest.mark.parametrize("activation", [None, "gelu", "leaky_relu"])
+def test_epilogue_and_backward(device, activation):
+    tensor = partial(normal, device, dtype=torch.float16)
+    a, b, bias = tensor(2, 35, 24), tensor(24, 72, std=0.3), tensor(144)[::2]
+    assert_gradients(a, b, bias, tensor(2, 35, 72), activation)
+    assert_gradients(a, b, bias, tensor(1).expand(2, 35, 72), activation)
+
+
+@pytest.mark.parametrize("n", [264, 259])
+def test_wide_tiles_in_groups(device, monkeypatch, n):
+    plan = _gemm.BEFORE_HOPPER._replace(rows=16, cols=32)
+    monkeypatch.setattr("kernels_ref.ops.matmul.choose_plan", lambda *_: plan)
+    monkeypatch.setattr(_gemm.Plan, "persistent_grid", lambda *_: (7,))
+    inputs = normal(device, 170, 16), normal(device, 16, n), normal(device, n), "gelu"
+    assert_like_spec(kernels_ref.matmul(*inputs), spec.matmul, *inputs)
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(0, 8, 8), (8, 0, 8), (8, 8, 0)])
+def test_empty(device, m, k, n):
+    tensor = partial(normal, device, dtype=torch.float32)
+    inputs = tensor(m, k), tensor(k, n), tensor(n), tensor(m, n), "gelu"
+    got, want = (with_gradients(op, *inputs) for op in (kernels_ref.matmul, spec.matmul))
+    torch.testing.assert_close(got, want)
+
+
+def test_a_vector(device):
+    a, b = normal(device, 40), normal(device, 40, 24)
+    assert_like_spec(kernels_ref.matmul(a, b), spec.matmul, a, b)
+
+
+def test_aligned_operands_are_not_copied(device):
+    x = normal(device, 1, 24, 48)[..., 8:21]
+    for view, flipped in ((x, False), (x.mT, True)):
+        tiles, found = _gemm.operand(view, 64, 64)
+        assert (tiles.base.data_ptr(), found) == (x.data_ptr(), flipped)
+
+
+def test_bad_input_is_named(device):
+    a, b = normal(device, 4, 8), normal(device, 8, 6)
+    with pytest.raises(ValueError, match=r"not \(4, 8\) and \(6, 8\)"):
+        kernels_ref.matmul(a, b.mT)
+    with pytest.raises(TypeError, match="one dtype"):
+        kernels_ref.matmul(a, b.half())
+    with pytest.raises(ValueError, match=r"bias of shape \(6,\)"):
+        kernels_ref.matmul(a, b, a[0])
+    with pytest.raises(ValueError, match="not 'relu'"):
+        kernels_ref.matmul(a, b, activation="relu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("m", "k", "n", "dtype"),
+    [
+        (4096, 1024, 4096, torch.bfloat16),
+        (2049, 1031, 3001, torch.float16),
+        (1280, 512, 1280, torch.bfloat16),
+        (48, 4096, 4096, torch.bfloat16),
+        (1000, 520, 1000, torch.float32),
+    ],
+    ids=str,
+)
+def test_real_sizes(m, k, n, dtype):
+    torch.manual_seed(0)
+    tensor = partial(normal, "cuda", dtype=dtype)
+    assert_gradients(tensor(m, k), tensor(k, n, std=k**-0.5), tensor(n), tensor(m, n), "gelu")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("n", [4096, 4099])
+def test_offsets_past_32_bits(n):
+    if torch.cuda.mem_get_info()[0] < 8 * 2**30:
+        pytest.skip("needs 8 GiB of free GPU memory")
+    a, b = normal("cuda", 2**19 + 300, 16), normal("cuda", 16, n)
+    assert_like_spec(kernels_ref.matmul(a, b)[-200:], spec.matmul, a[-200:], b)
+    torch.cuda.empty_cache()
