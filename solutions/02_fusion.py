@@ -40,7 +40,8 @@ from grader.figures import l02_fusion as figures
 figures.broadcasting()
 
 # %% [markdown]
-# It works with any operator, comparisons included. `&` combines two tiles of booleans.
+# It works with any operator, comparisons included. `&` combines two tiles of booleans, and the
+# comparisons on each side of it need their brackets.
 #
 # **Predict.** What shape does each of these three tiles have, and where is the last one true?
 
@@ -49,9 +50,9 @@ figures.broadcasting()
 @triton.jit
 def shapes_kernel():
     down, across = tl.arange(0, 4)[:, None], tl.arange(0, 8)[None, :]
-    print(down < 3)
-    print(across < 5)
-    print((down < 3) & (across < 5))
+    print(f"down < 3:\n{down < 3}")
+    print(f"across < 5:\n{across < 5}")
+    print(f"both:\n{(down < 3) & (across < 5)}")
 
 
 def shapes():
@@ -70,7 +71,8 @@ run(shapes)
 # Each program takes `ROWS` whole rows. It needs `bias` only once, and broadcasting does the rest.
 #
 # `x` and `out` are `height × width`, with any height and a width of up to 4,096. All three tensors
-# are contiguous and share a dtype: float32, float16 or bfloat16.
+# are contiguous and share a dtype: float32, float16 or bfloat16. Here and from now on, Python may
+# allocate tensors and launch your kernels, but not compute or copy.
 
 
 # %%
@@ -230,8 +232,7 @@ figures.in_pieces()
 # > **The rules for the three SwiGLU exercises.** All tensors are contiguous and have one shape and
 # > one dtype: float32, float16 or bfloat16. The shape can be anything that is not empty, and since
 # > no element cares about its neighbours, you can treat it as one long vector. `a` may be as far
-# > out as ±200. Compute in float32. Python may allocate tensors and launch your kernels, but not
-# > compute or copy.
+# > out as ±200. Compute in float32.
 #
 # ### Exercise: `swiglu_pieces`
 #

@@ -82,18 +82,18 @@ def copy_view(x, out):
 check(copy_view)
 
 # %% [markdown]
-# **Predict.** Each call below copies 32 × 32 floats, which is 4,096 bytes, or 128 full sectors. So
-# the stores touch 128 sectors. How many do the loads add, for each of the three views?
+# **Predict.** Each call below copies 2 × 32 floats, which is 256 bytes. So the stores touch 8
+# sectors. How many do the loads add, for each of the three views? The tables show the total.
 
 # %%
 base = torch.randn(64, 64)
-for view in (base[:32, :32], base[:32, ::2], base[:32, :32].T):
-    run(copy_view, view, torch.zeros(32, 32))
+for view in (base[:2, :32], base[:2, ::2], base.T[:2, :32]):
+    run(copy_view, view, torch.zeros(2, 32))
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# 128, 256 and 1,024. The bytes loaded are the same each time, but not the sectors that they are
+# 8, 16 and 64. The bytes loaded are the same each time, but not the sectors that they are
 # in. Skipping from row to row is harmless, because each load stays within one row. Taking every
 # other column wastes half of each sector. In the transposed view, neighbours in the tile are a
 # whole row apart in memory, and each 4-byte float costs a 32-byte sector of its own.
@@ -101,7 +101,7 @@ for view in (base[:32, :32], base[:32, ::2], base[:32, :32].T):
 #
 # ## Who does the loading
 #
-# To see why a sector is charged to each load, look one level below the tile. A program is run by
+# To see where those counts come from, look one level below the tile. A program is run by
 # a team of **threads**, 128 unless you ask otherwise, and the compiler deals the positions of a
 # tile out among them. Threads come in groups of 32, called **warps**. The threads of a warp
 # execute each instruction together, so a load is 32 addresses handed over at once.

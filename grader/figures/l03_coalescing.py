@@ -67,6 +67,9 @@ def one_warp() -> Figure:
         for sector in range(shown // 8):
             box(axes, 8 + 8 * sector, y + 6, 8, 1.6, fill=False, ec=INK)
         label(axes, shown + 8.6, y + 6.8, "· · ·")
+    for y, colour, meaning in ((1.5, TINTS[0], "wanted"), (3.7, TINTS[1], "fetched for nothing")):
+        box(axes, 64, y - 0.8, 1, 1.6, colour=colour)
+        label(axes, 65.8, y, meaning)
     return sheet
 
 
