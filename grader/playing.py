@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from grader import machine
+from grader import catalog, machine, ptx
 from grader.cases import Arguments, Buffer, buffers, without_values
 from grader.collect.answers import Answer, Collector, NoAnswer
 from grader.collect.cells import Cell
@@ -28,7 +28,8 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
     tensors = tensors_in(list(values))
     mode: Mode = "gpu" if any(tensor.is_cuda for tensor in tensors) else "interpret"
     if language == "cute":
-        mode = "gpu" if machine.can_run() else "compile"
+        exercise = catalog.exercises().get(name)
+        mode = "gpu" if machine.can_run(exercise.capability if exercise else 8) else "compile"
     names = _parameter_names(name, answer, len(values))
     arguments: Arguments = {n: _argument(value) for n, value in zip(names, values, strict=True)}
     job = Job(mode, language, name, answer.source, returns=True, playing=True)
@@ -44,7 +45,8 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
         return card, None
     if mode == "compile":
         message = "It compiles for an H100. With no GPU it cannot run: your tensors are unchanged."
-        return Card("needs_gpu", name, message, printed=result.printed), None
+        table = ptx.outline(outcome.ptx)
+        return Card("needs_gpu", name, message, printed=result.printed, table=table), None
     owned = len(list(buffers(arguments)))
     for tensor, after in zip(tensors, result.tensors, strict=False):
         if 0 not in tensor.stride() or tensor.numel() <= 1:
@@ -54,7 +56,7 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
     ]
     card = Card("ran", name, "Ran on the GPU." if mode == "gpu" else "Ran in the interpreter.")
     card.printed, card.pictures = result.printed, outcome.pictures
-    card.table = launches_table(outcome.traffic)
+    card.table = ptx.outline(outcome.ptx) if language == "cute" else launches_table(outcome.traffic)
     return card, (returned[0] if len(returned) == 1 else tuple(returned) or outcome.value)
 
 

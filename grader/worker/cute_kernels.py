@@ -13,7 +13,7 @@ import torch
 from cutlass import cute
 
 from grader.protocol import Fault
-from grader.worker.faults import ANSWER_FILE, MAX_DETAIL, Stop, causes, line_of
+from grader.worker.faults import ANSWER_FILE, MAX_DETAIL, Stop, is_answer, line_of, summary
 
 DTYPES = {
     torch.float32: cutlass.Float32,
@@ -21,6 +21,20 @@ DTYPES = {
     torch.bfloat16: cutlass.BFloat16,
     torch.int32: cutlass.Int32,
     torch.int64: cutlass.Int64,
+}
+VERIFIER = re.compile(rf'{ANSWER_FILE}":(?P<line>\d+):\d+\)*: (?P<why>.*)')
+PLAIN_WORDS = {
+    "weakly congruent": "The number of indices is not the tensor's number of dimensions.",
+    "Early exit": "A thread cannot `return`, `break` or `continue` out of an `if` or a loop that "
+    "runs on the GPU. Turn the condition round, and put the work inside the `if`.",
+    "boolean is required": "This condition is known only on the GPU, so the function that holds it "
+    "needs `@cute.jit` or `@cute.kernel`.",
+    "shuffle_sync only supports 32 bit": "A shuffle moves one number, and this is a whole array. "
+    "Reduce the thread's own share first.",
+    "unsupported data type: <class 'NoneType'>": "This value is None. Is a `return` missing in the "
+    "function that it came from?",
+    "'Int32' and 'tuple'": "One side is a tuple. `thread_idx()` and `block_idx()` give (x, y, z): "
+    "take `[0]`.",
 }
 
 
@@ -39,9 +53,14 @@ class Launcher:
             compiled(*arguments)
 
     def _compile(self, arguments: tuple[Any, ...]) -> tuple[Any, str]:
+        for tensor in filter(torch.is_tensor, arguments):
+            _require_plain(tensor)
         major, minor = torch.cuda.get_device_capability()
         arch = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
-        options = f"--enable-tvm-ffi --gpu-arch {arch} --keep-ptx --dump-dir {Path.cwd()}"
+        options = (
+            f"--enable-tvm-ffi --gpu-arch {arch} --keep-ptx --dump-dir {Path.cwd()} "
+            "--generate-line-info"  # without it, some errors name no line
+        )
         try:
             compiled = cute.compile(self._answer, *map(_stand_in, arguments), options=options)
         except Exception as error:
@@ -61,9 +80,25 @@ def _stand_in(argument: Any) -> Any:
     )
 
 
+def _require_plain(tensor: torch.Tensor) -> None:
+    if tensor.dtype not in DTYPES:
+        known = ", ".join(str(dtype) for dtype in DTYPES)
+        raise Stop("exception", f"CuTe DSL functions here take {known}, not {tensor.dtype}.")
+    if not tensor.ndim or not tensor.is_contiguous():
+        raise Stop("exception", "CuTe DSL functions here take contiguous tensors, and no 0-D ones.")
+
+
 def _compile_fault(error: Exception) -> Fault:
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(list(causes(error))[-1]))
-    named = re.search(rf'{ANSWER_FILE}"?:(\d+)', text)
-    line = int(named[1]) if named else line_of(error)
-    text = re.sub(rf"\S*{ANSWER_FILE}\S*", "your code", text).strip()
-    return Fault(kind="compile", detail=text[:MAX_DETAIL], line=line)
+    """The compiler's own text is a coloured page with an excerpt. Keep its message and advice."""
+    message = getattr(error, "message", None) or summary(error)
+    advice = getattr(error, "suggestion", None) or []
+    line = line_of(error)
+    if is_answer(getattr(error, "filename", None) or ""):
+        line = getattr(error, "line", None) or line
+    if refused := VERIFIER.search(str(getattr(error, "cause", ""))):
+        message, advice, line = refused["why"], [], int(refused["line"])
+    plain = next((words for sign, words in PLAIN_WORDS.items() if sign in message), None)
+    text = plain or " ".join(
+        [message, advice] if isinstance(advice, str) else [message, *advice[:1]]
+    )
+    return Fault(kind="compile", detail=text.strip()[:MAX_DETAIL], line=line)

@@ -1,0 +1,429 @@
+# %% [markdown]
+# # 16. Block reduce: what `tl.sum` was doing
+#
+# Every norm, every softmax and every loss in a transformer has the same step in the middle: a row
+# that is spread over hundreds of threads has to become one number, and each of those threads has
+# to learn it. In Triton that was `tl.sum(x, axis=0)`, and the compiler arranged the rest.
+#
+# Lesson 5 ended where that stops being enough. On wide rows your best softmax read `x` twice,
+# because Triton lets you reduce within one program and no further. To go further you must build
+# the reduction yourself. The limit is the same as ever, **one trip over the bus**, and the
+# arithmetic is trivial. The whole subject is how threads tell each other things.
+#
+# You need lessons 1 and 5. This lesson climbs from one thread to a whole SM, and the next goes
+# beyond it.
+
+# %%
+from operator import add
+
+import cutlass
+import torch
+from cutlass import Constexpr, Float32, cute
+
+from grader import check, hint, roofline, run
+from grader.figures import l16_block_reduce as figures
+
+figures.teams()
+
+# %% [markdown]
+# A **thread** has registers of its own. A **warp** is 32 threads that are issued each instruction
+# together, and a thread's number in its warp is its **lane**. A **block** is up to 32 warps on one
+# SM: it is what Triton calls a program. The larger the team, the slower its members talk, so a
+# good reduction does all that it can at one level and sends a single number up to the next.
+#
+# ## Just enough CuTe DSL
+#
+# CuTe DSL is NVIDIA's way to write kernels in Python with nothing hidden. In Triton you wrote the
+# code of one program. Here you write the code of **one thread**.
+
+
+# %%
+@cute.kernel
+def negate_kernel(x, out):
+    i = cute.arch.block_idx()[0] * 128 + cute.arch.thread_idx()[0]
+    print("while compiling, i is", i, "and the shape is", x.shape)
+    if i < x.shape[0]:  # no masks: a thread with nothing to do skips the work
+        for col in range(x.shape[1]):
+            out[i, col] = -x[i, col]
+
+
+@cute.jit
+def negate(x, out):
+    blocks = cute.ceil_div(x.shape[0], 128)
+    negate_kernel(x, out).launch(grid=[blocks], block=[128])
+
+
+run(negate, torch.randn(1000, 3), torch.zeros(1000, 3))
+
+# %% [markdown]
+# `@cute.kernel` runs on the GPU and `@cute.jit` launches it. Tensors keep their shapes, so there
+# are no pointers and no strides to pass.
+#
+# The `print` ran once, though there are 1,024 threads, and it shows `?` for `i`. That is the one
+# strange thing about this language. **Python runs your function once, at compile time, to record
+# what a thread should do.** Python numbers, such as the width 3, are settled then. A `?` is a value
+# that will exist only on the GPU. (`cute.printf("{}", i)` prints from there.)
+#
+# | You write | It means |
+# |---|---|
+# | `cute.arch.block_idx()[0]`, `cute.arch.thread_idx()[0]` | Which block of the grid, and which thread of that block. |
+# | `Float32(0)`, `value.to(Float32)` | A float32 on the GPU. A variable must keep one type through an `if` or a loop. |
+# | `if`, `for ... in range(...)` | A branch or a loop on the GPU. Variables made inside it are gone after it, and you cannot `return` from it. |
+# | `for ... in cutlass.range_constexpr(...)` | A Python loop: the body is recorded once for each turn. |
+# | `threads: Constexpr` | A kernel argument that is settled at compile time, as with `tl.constexpr`. |
+#
+# The table under the result is the kernel's **PTX**, the assembly language that it compiled to, cut
+# down to the instructions that move data or wait. You will watch it grow.
+#
+# > **With no GPU** there is no interpreter to fall back on. `check` compiles your answer for an
+# > H100 and reads the PTX. That catches compile errors, a missing technique and the classic
+# > mistakes of synchronisation. If it finds none it says *needs a GPU*, and the points stay pending
+# > until a GPU has checked the values. The rooflines show our solutions, measured on an H100.
+#
+# > **The rules for every exercise here.** `x` is 2-D and contiguous, in float32, float16 or
+# > bfloat16, with fewer than 2³¹ elements. The width is settled at compile time, and the number of
+# > rows is not. Compute in float32. For a row sum, `out` is float32 with one element for each row.
+#
+# ## Rung 1: a thread per row
+#
+# The easiest way to communicate is not to. Give each thread a whole row.
+#
+# ### Exercise: `row_sum_thread`
+#
+# Write the sum of row `r` to `out[r]`. There are any number of rows, of any width, so the last
+# block may have threads to spare.
+
+
+# %%
+@cute.kernel
+def row_sum_thread_kernel(x, out):
+    ### BEGIN SOLUTION
+    row = cute.arch.block_idx()[0] * 128 + cute.arch.thread_idx()[0]
+    if row < x.shape[0]:
+        total = Float32(0)
+        for col in range(x.shape[1]):
+            total += x[row, col].to(Float32)
+        out[row] = total
+    ### END SOLUTION
+
+
+@cute.jit
+def row_sum_thread(x, out):
+    row_sum_thread_kernel(x, out).launch(grid=[cute.ceil_div(x.shape[0], 128)], block=[128])
+
+
+# %%
+check(row_sum_thread)
+
+# %% [markdown]
+# **Predict.** 16,384 rows make 128 blocks, nearly one for each of the H100's 132 SMs, and every
+# byte is asked for once. What share of the limit is that: 90%, 50% or 10%?
+
+# %%
+roofline(row_sum_thread, "many")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# A warp's 32 loads go out together, and here they land in 32 different rows. The memory system
+# handles that as 32 separate jobs. Had the lanes asked for neighbouring addresses, it would have
+# been one long run, which is called a **coalesced** load.
+#
+# And 16,384 threads are few. An H100 has room for 270,000, and it hides the long wait for memory
+# only by having many loads under way at once.
+# </details>
+
+# %%
+figures.who_loads_what()
+
+# %% [markdown]
+# ## Rung 2: a warp per row
+#
+# Deal the row out to the 32 lanes like cards. That cures both faults: loads are coalesced, and
+# there are 32 times as many threads. What a thread is dealt is its **share**, and
+# `sum_share(x, row, member, team)` adds up the share of one `member` in a team of `team` threads.
+# It is your loop from rung 1 with a longer step, loading 16 bytes at a time.
+#
+# Now there are 32 partial sums, in 32 threads' registers. A **shuffle** lets lanes read each other's
+# registers, with no memory involved:
+#
+# ```python
+# theirs = cute.arch.shuffle_sync_bfly(mine, distance)  # lane i gets `mine` of lane i ^ distance
+# ```
+#
+# `^` flips bits, so the lanes pair off and each pair swaps. Every lane must make the call, since
+# each is somebody's source. Here is a warp of 8 in plain Python, with letters for numbers so that
+# you can see what has been added to what.
+#
+# **Predict.** After the step with distance 2, which letters does lane 5 hold?
+
+# %%
+lanes = list("abcdefgh")
+for distance in (1, 2, 4):  # then try (4, 1, 2), (1, 2, 3) and (1, 2, 4, 4)
+    lanes = [lanes[i] + lanes[i ^ distance] for i in range(8)]
+    print(f"distance {distance}:", *(f"{held:8}" for held in lanes))
+
+# %%
+figures.butterfly()
+
+# %% [markdown]
+# Each step doubles what a lane knows. The crossing lines give the pattern its name, the
+# **butterfly**. It takes no more steps than funnelling everything into lane 0 would, and it leaves
+# the total in *every* lane, which is just what a softmax will want.
+#
+# ### Exercise: `row_sum_warp`
+#
+# Complete `warp_reduce`, a butterfly over 32 lanes. `op(a, b)` merges two values: here it is `add`,
+# and later it will be a maximum. Like a Triton helper, a `@cute.jit` function that a kernel calls
+# is pasted into it. Rows have any width. **The check looks for** shuffles that reach every lane.
+
+
+# %%
+from grader.kit.rows import sum_share
+
+
+@cute.jit
+def warp_reduce(value, op):
+    """Every lane passes its own value, and every lane gets all 32 merged."""
+    ### BEGIN SOLUTION
+    for step in cutlass.range_constexpr(5):
+        value = op(value, cute.arch.shuffle_sync_bfly(value, 1 << step))
+    ### END SOLUTION
+    return value
+
+
+@cute.kernel
+def row_sum_warp_kernel(x, out):
+    row = cute.arch.block_idx()[0] * 4 + cute.arch.thread_idx()[0] // 32  # 4 warps in a block
+    lane = cute.arch.lane_idx()
+    if row < x.shape[0]:  # a warp's lanes all agree on this, so none misses a shuffle
+        total = warp_reduce(sum_share(x, row, lane, 32), add)
+        if lane == 0:
+            out[row] = total
+
+
+@cute.jit
+def row_sum_warp(x, out):
+    row_sum_warp_kernel(x, out).launch(grid=[cute.ceil_div(x.shape[0], 4)], block=[128])
+
+
+# %%
+check(row_sum_warp)
+
+# %% [markdown]
+# **Predict.** Below are two shapes of equal size: 16,384 short rows, and 256 long ones. The warp
+# kernel reaches the roof on one. How many threads does it have on the other?
+
+# %%
+roofline(row_sum_warp, "many")
+roofline(row_sum_warp, "few")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# With many rows the job is finished, and five shuffles for each row cost nothing that you could
+# measure. With 256 rows there are 8,192 threads, fewer than rung 1 had. Their loads are perfect,
+# but there are not enough of them under way. A long row needs a larger team.
+# </details>
+#
+# ## Rung 3: a block per row
+#
+# A shuffle cannot leave its warp. What the warps of a block have in common is **shared memory**, a
+# small, fast memory inside the SM. So let each warp reduce its own lanes and leave the result in a
+# slot there. There are at most 32 slots, and you already have a way to reduce 32 values.
+
+# %%
+figures.block_exchange()
+
+# %% [markdown]
+# The catch is that warps do not keep in step. One may be at the end of the kernel while another
+# still waits for its first load. Here are three warps in plain Python. Each writes its slot and
+# then adds up all three, and `order` says whose turn it is.
+#
+# **Predict.** The right total is 60. Which of the three orders give it to every warp?
+
+# %%
+for order in ([0, 1, 2, 0, 1, 2], [2, 0, 1, 1, 2, 0], [0, 1, 0, 2, 1, 2]):
+    slots, written, totals = [0, 0, 0], set(), {}
+    for warp in order:
+        if warp in written:  # a warp's second turn: read
+            totals[warp] = sum(slots)
+        else:  # its first turn: write
+            slots[warp] = 10 * (warp + 1)
+            written.add(warp)
+    print(order, "gives", [totals[warp] for warp in range(3)])
+
+# %% [markdown]
+# That is a **race**, and the worst of it is that two orders out of three are fine. Such a kernel
+# passes its tests and spoils one row in a million. The cure is a **barrier**:
+# `cute.arch.sync_threads()` holds each thread until every thread of the block has reached it. Only
+# the good orders are left. *Every* thread means that a barrier must not stand inside an `if` that
+# some of them skip.
+#
+# ### Exercise: `row_sum_block`
+#
+# Complete `block_reduce`. `slots` has one place for each warp, and starts as garbage. A block may
+# have fewer than 32 warps, so some lanes have no slot to read: give those `neutral`, the value that
+# changes nothing under `op`. It plays the part of `other=` in a masked load.
+#
+# Rows have any width. **The check looks for** shuffles, for shared memory, and for a barrier that
+# every thread passes between the writes and the reads.
+
+
+# %%
+from grader.kit.rows_team import shared_floats, threads_for
+
+
+@cute.jit
+def block_reduce(value, op, neutral, threads):
+    """Every thread passes its own value, and every thread gets the whole block's merged."""
+    lane, warp, warps = cute.arch.lane_idx(), cute.arch.thread_idx()[0] // 32, threads // 32
+    slots = shared_floats(warps)  # each call of block_reduce gets its own
+    ### BEGIN SOLUTION
+    value = warp_reduce(value, op)
+    if lane == 0:
+        slots[warp] = value
+    cute.arch.sync_threads()  # nobody reads until everybody has written
+    value = Float32(neutral)
+    if lane < warps:
+        value = slots[lane]
+    return warp_reduce(value, op)
+    ### END SOLUTION
+
+
+@cute.kernel
+def row_sum_block_kernel(x, out, threads: Constexpr):
+    row, thread = cute.arch.block_idx()[0], cute.arch.thread_idx()[0]
+    total = block_reduce(sum_share(x, row, thread, threads), add, 0.0, threads)
+    if thread == 0:
+        out[row] = total
+
+
+@cute.jit
+def row_sum_block(x, out):
+    threads = threads_for(x.shape[1], each=64)  # from 32 to 1,024
+    row_sum_block_kernel(x, out, threads).launch(grid=[x.shape[0]], block=[threads])
+
+
+# %%
+check(row_sum_block)
+
+# %% [markdown]
+# **Predict** the outline of your kernel's PTX before you look. How many shuffles are there, and
+# what stands between them?
+
+# %%
+run(row_sum_block, torch.ones(2, 8192), torch.zeros(2))
+
+# %% [markdown]
+# **Predict.** The same 256 rows now have 1,024 threads each. Does the barrier cost you the roof?
+
+# %%
+roofline(row_sum_block, "few")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# No. A thread adds 512 elements by itself, then takes part in ten shuffles and one barrier. The
+# levels form a funnel: 524,288 values in a row, 1,024 that are shuffled, 32 that pass through shared
+# memory. The slower a way of talking is, the less is said in it. This is, near enough, the code
+# that Triton writes for `tl.sum`.
+# </details>
+#
+# ## Rung 4: softmax, with the row in registers
+#
+# A sum may forget each element at once. A softmax needs them all again, after two reductions, so
+# each thread keeps its share. This is lesson 5's `softmax_fused`, seen from inside.
+
+# %%
+figures.held_row()
+
+# %% [markdown]
+# | You have | It gives |
+# |---|---|
+# | `load_share(x, row, member, team, padding)` | The share, as a small float32 array in registers. Where the row has run out, it holds `padding`. |
+# | `share - number`, `share * number`, `exp(share)` | The same for each element. |
+# | `share.reduce(MAX, -inf, 0)`, `share.reduce(ADD, 0.0, 0)` | One number from this thread's elements. The second argument is the starting value. |
+# | `cute.arch.fmax` | The `op` for a maximum. |
+# | `store_share(out, row, member, team, share)` | The reverse of `load_share`. It drops the padding. |
+#
+# ### Exercise: `softmax_block`
+#
+# `out` has the shape and dtype of `x`. Rows have any width up to 131,072. Values may be huge, very
+# negative or `-inf`, but each row has a finite one. A division costs many instructions, so divide
+# once and multiply the share by the result.
+#
+# **The check looks for** a maximum and a sum that both cross the block safely, and no load from `x`
+# after the first barrier.
+
+
+# %%
+from math import inf
+
+from grader.kit.rows import load_share, store_share
+from grader.kit.rows_team import exp
+
+MAX, ADD = cute.ReductionOp.MAX, cute.ReductionOp.ADD
+
+
+@cute.kernel
+def softmax_block_kernel(x, out, threads: Constexpr):
+    row, thread = cute.arch.block_idx()[0], cute.arch.thread_idx()[0]
+    ### BEGIN SOLUTION
+    share = load_share(x, row, thread, threads, -inf)
+    row_max = block_reduce(share.reduce(MAX, -inf, 0), cute.arch.fmax, -inf, threads)
+    terms = exp(share - row_max)
+    row_sum = block_reduce(terms.reduce(ADD, 0.0, 0), add, 0.0, threads)
+    store_share(out, row, thread, threads, terms * (1.0 / row_sum))
+    ### END SOLUTION
+
+
+@cute.jit
+def softmax_block(x, out):
+    threads = threads_for(x.shape[1], each=32)
+    softmax_block_kernel(x, out, threads).launch(grid=[x.shape[0]], block=[threads])
+
+
+# %%
+check(softmax_block)
+
+# %% [markdown]
+# **Predict.** It would save a few bytes if both reductions used the same slots. The first barrier
+# stands between the writes of the maximum and its reads, and the second does the same for the sum.
+# What could go wrong?
+#
+# <details><summary><b>The answer</b></summary>
+#
+# Nothing stands between the *reads* of the maximum and the *writes* of the sum. A quick warp could
+# leave the first barrier, finish its exponentials and overwrite its slot while a slow one has yet to
+# read the maxima. Reusing slots takes a third barrier, and new slots are cheaper.
+# </details>
+#
+# **Predict.** On rows of 8,192, do you beat Triton? On rows of 131,072, each of 1,024 threads holds
+# 128 floats, and an SM has 65,536 registers in all. What happens there?
+
+# %%
+roofline(softmax_block, "square")
+roofline(softmax_block, "wide")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# On the square matrix it is a tie with `softmax_fused`. It is the same algorithm, and both are on the
+# roof: going down a level wins nothing by itself.
+#
+# On wide rows it falls off. The SM's registers come to 64 for each thread, so more than half of the
+# share is spilled to memory and fetched again. The code reads `x` once, but the hardware makes the
+# extra trips anyway. And a block that takes every register has the SM to itself, so nothing is
+# loading while it computes.
+# </details>
+#
+# ## Where one block runs out
+#
+# You have now built `tl.sum` from its parts: a loop in each thread, a butterfly in each warp, and
+# slots and a barrier in the block. It has brought you exactly as far as Triton did, and to the same
+# two walls. A block lives on one SM, so it cannot hold a row larger than that SM's registers, and it
+# cannot keep the bus busy when there are fewer rows than SMs.
+#
+# The difference is that the parts are now in your hands. `kernels_ref` stays on the roof on wide
+# rows with one more level of the same pattern, and that is lesson 17.

@@ -1,0 +1,415 @@
+# %% [markdown]
+# # 17. Cluster reduce: one row, many SMs
+#
+# For every token, a language model takes a softmax over its vocabulary: 128,000 scores for some
+# models, and 262,000 for others. The limit is the one from lesson 5, **a read and a write, as fast
+# as a copy**, and no kernel of yours has come near it at that width. The online kernel reads the
+# row twice. The block kernel tries to hold it, and spills.
+#
+# The row is not large. The GPU has registers enough for sixty of them. It is only too large for
+# *one SM*.
+
+# %%
+from math import inf
+from operator import add
+
+import cutlass
+import torch
+from cutlass import Constexpr, Float32, Int32, cute
+
+from grader import check, hint, roofline, run
+from grader.figures import l17_cluster_reduce as figures
+from grader.kit.rows import load_share, store_share, sum_share
+from grader.kit.rows_reduce import block_reduce, reduce_slots
+from grader.kit.rows_team import blocks_for, exp, shared_floats, shared_mbarrier
+
+figures.where_a_row_fits()
+
+# %% [markdown]
+# So let several blocks hold a part each. Lesson 5 said why they could not: programs cannot wait for
+# each other, because the one that you wait for may not start until you have finished.
+#
+# The H100 added an exception. Launch with `cluster=[8, 1, 1]`, and each group of 8 blocks is a
+# **cluster**, with two guarantees. Its blocks run at the same time, so waiting is safe. And they sit
+# on neighbouring SMs with a network between them, so a thread can write into the shared memory of
+# another block, a **peer**. This is called **distributed shared memory**. A block's number in its
+# cluster is its **rank**. A cluster may have 8 blocks, or 16 on a data-centre GPU.
+#
+# You need lesson 16. Its work is imported above, finished. `block_reduce(value, op, threads)` gives
+# every thread its block's result, and `reduce_slots(slots, op)` is its last step alone: it merges the
+# rows of a small tensor in shared memory. Neither needs a neutral value.
+#
+# > **The rules for every exercise here.** `x` is 2-D and contiguous, in float32, float16 or
+# > bfloat16, with fewer than 2³¹ elements. Compute in float32. Running these kernels takes a GPU of
+# > compute capability 9.0 or higher. Without one, `check` compiles them and reads the PTX, where it
+# > can see most of the ways to get an exchange wrong.
+#
+# ## Rung 1: a mailbox in every block
+#
+# The pattern is the block's, one level up: everybody leaves a result in a slot, waits, and merges
+# the slots. But whose shared memory holds them? *Everybody's.* Each block sends its result to every
+# block, itself included, and then each merges its own copy. Nobody has to ask for anything, so the
+# exchange takes one crossing of the network and not a round trip.
+
+# %%
+figures.all_to_all()
+
+# %% [markdown]
+# A send does not wait for its delivery, so the receiver has to know when its mail is in.
+# `sync_threads` is no help: it counts the threads of one block. An **mbarrier** is a small object in
+# shared memory that can also count *bytes*. It opens when all the arrivals that it expects have
+# happened and all the bytes that it expects have landed.
+#
+# | Call, in `cute.arch` | Who makes it | What it does |
+# |---|---|---|
+# | `mbarrier_init(barrier, 1)` | one thread | Expect one arrival. |
+# | `mbarrier_arrive_and_expect_tx(barrier, n)` | the same thread | Be that arrival, and expect `n` bytes. |
+# | `store_async_dsmem(pointer, bits, barrier, peer)` | a sender | Write `bits` into block `peer`, and count the bytes on that block's barrier. |
+# | `mbarrier_wait(barrier, 0)` | every thread | Wait until it opens. Openings are called **phases**, and the first is phase 0. |
+#
+# All blocks lay out their shared memory alike. So you pass pointers to your *own* slot and barrier,
+# and the store goes to the same places in the peer.
+#
+# Here is one block's mailbox in plain Python, as four peers' floats come in.
+#
+# **Predict.** The total should be 100. What happens if the block expects 4, because there are four
+# floats? And if it expects 32?
+
+# %%
+for expected in (16, 4, 32):
+    slots, landed, outcome = [0, 0, 0, 0], 0, "waits for ever"
+    for sender in (2, 0, 3, 1):  # mail comes in any order
+        slots[sender] = 10 * (sender + 1)
+        landed += 4
+        if landed == expected:
+            outcome = f"opens on {slots}, total {sum(slots)}"
+    print(f"expecting {expected:2} bytes: {outcome}")
+
+# %% [markdown]
+# Too few is a race, and too many is a **deadlock**. (`check` stops a deadlocked kernel at its time
+# limit, and your notebook carries on.)
+#
+# One hazard is left. A quick block could send to a peer that has not yet set up its barrier. So the
+# cluster meets once, at the start, at a barrier that comes in two halves. `cluster_arrive_relaxed()`
+# says "my mailbox is ready", and `cluster_wait()` waits until everybody has said so. Put the loads
+# between the two, and the wait is over before you get to it.
+
+# %%
+figures.timeline()
+
+# %% [markdown]
+# ### Exercise: `row_sum_cluster`
+#
+# Rows have any width, and `out` is float32 with one element for each row. Fill in two blanks.
+#
+# In `open_mailbox`, set up the barrier to expect a message of `floats` floats from every block.
+#
+# In `cluster_reduce`, send this block's value to every block, wait for the mail and merge it. Use
+# one thread for each peer. `slots[n, None].iterator` is a pointer to row `n` of the slots. The store
+# takes integers, and `value.bitcast(Int32)` relabels a float's bits without changing them.
+#
+# **The check looks for** stores to peers, a barrier that expects as many bytes as are sent to it,
+# and a wait that really waits.
+
+
+# %%
+@cute.jit
+def open_mailbox(blocks, floats):
+    """A row of slots for each sender, and the mbarrier that counts what lands in them."""
+    slots, barrier = shared_floats(blocks, floats), shared_mbarrier()
+    if cute.arch.thread_idx()[0] == 0:
+        ### BEGIN SOLUTION
+        cute.arch.mbarrier_init(barrier, 1)
+        cute.arch.mbarrier_arrive_and_expect_tx(barrier, 4 * floats * blocks)
+        ### END SOLUTION
+    cute.arch.mbarrier_init_fence()  # whoever hears that we are ready also sees the barrier
+    return slots, barrier
+
+
+@cute.jit
+def cluster_reduce(value, op, mailbox):
+    """Every thread passes its block's value, and gets the whole cluster's merged."""
+    slots, barrier = mailbox
+    thread, rank = cute.arch.thread_idx()[0], cute.arch.block_idx_in_cluster()
+    blocks = slots.shape[0]
+    ### BEGIN SOLUTION
+    if thread < blocks:  # thread p writes to block p, in the row that belongs to this sender
+        cute.arch.store_async_dsmem(
+            slots[rank, None].iterator, value.bitcast(Int32), barrier, thread
+        )
+    cute.arch.mbarrier_wait(barrier, 0)
+    return reduce_slots(slots, op)
+    ### END SOLUTION
+
+
+def place_in_team(blocks, threads):
+    """A cluster takes a row. Returns the row, this thread's number in the team, and its size."""
+    member = cute.arch.block_idx_in_cluster() * threads + cute.arch.thread_idx()[0]
+    return cute.arch.cluster_idx()[0], member, blocks * threads
+
+
+@cute.kernel
+def row_sum_cluster_kernel(x, out, blocks: Constexpr, threads: Constexpr):
+    row, member, team = place_in_team(blocks, threads)
+    mailbox = open_mailbox(blocks, 1)
+    cute.arch.cluster_arrive_relaxed()
+    total = block_reduce(sum_share(x, row, member, team), add, threads)
+    cute.arch.cluster_wait()  # from here on, every peer's mailbox is ready
+    total = cluster_reduce(total, add, mailbox)
+    if member == 0:
+        out[row] = total
+
+
+@cute.jit
+def row_sum_cluster(x, out):
+    blocks, threads = 8, 1024
+    row_sum_cluster_kernel(x, out, blocks, threads).launch(
+        grid=[x.shape[0] * blocks], block=[threads], cluster=[blocks, 1, 1]
+    )
+
+
+# %%
+check(row_sum_cluster)
+
+# %% [markdown]
+# **Predict.** There are 16 rows of 8 million. `row_sum_block` runs them on 16 of the 132 SMs. How
+# many does this kernel use, and how much faster is it?
+
+# %%
+roofline(row_sum_cluster, "fewest")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# Eight times the blocks bring nearly every SM to work, and the bus is the limit again. Lesson 5
+# cured the same trouble with scratch memory and a second launch. Here the partial sums never leave
+# the chip, and the kernel never ends. For a sum that is a convenience. For a softmax it is
+# everything, because registers last only as long as the kernel.
+#
+# One thing did *not* go wrong, and it is worth seeing why. A block's shared memory is gone when the
+# block ends, and a store into it after that is an error. But each block waits for a message from
+# every peer before it can end, and after those nobody has anything more to send it.
+# </details>
+#
+# ## Rung 2: softmax across a cluster
+#
+# Now take `softmax_block` and make the team larger. A row of 131,072 goes to 8 blocks of 256
+# threads, with 64 elements for each thread. Nothing spills, and the blocks are small enough to share
+# an SM with blocks of other rows, which load while these wait for their mail.
+
+# %%
+figures.exchanges(2)
+
+# %% [markdown]
+# ### Exercise: `softmax_cluster`
+#
+# `out` has the shape and dtype of `x`. Rows have any width up to 262,144. Values may be huge, very
+# negative or `-inf`, but each row has a finite one. The share is loaded and the cluster has met.
+# Write the rest.
+#
+# There are two mailboxes, for the reason that lesson 16 had two sets of slots: a quick block's sum
+# must not land on a maximum that a slow block has yet to read. **The check looks for** both values
+# crossing the cluster, each behind a wait of its own, and no second read of `x`.
+
+
+# %%
+MAX, ADD = cute.ReductionOp.MAX, cute.ReductionOp.ADD
+
+
+@cute.kernel
+def softmax_cluster_kernel(x, out, blocks: Constexpr, threads: Constexpr):
+    row, member, team = place_in_team(blocks, threads)
+    max_mailbox, sum_mailbox = open_mailbox(blocks, 1), open_mailbox(blocks, 1)
+    cute.arch.cluster_arrive_relaxed()
+    share = load_share(x, row, member, team, -inf)
+    cute.arch.cluster_wait()
+    ### BEGIN SOLUTION
+    block_max = block_reduce(share.reduce(MAX, -inf, 0), cute.arch.fmax, threads)
+    row_max = cluster_reduce(block_max, cute.arch.fmax, max_mailbox)
+    terms = exp(share - row_max)
+    block_sum = block_reduce(terms.reduce(ADD, 0.0, 0), add, threads)
+    row_sum = cluster_reduce(block_sum, add, sum_mailbox)
+    store_share(out, row, member, team, terms * (1.0 / row_sum))
+    ### END SOLUTION
+
+
+@cute.jit
+def softmax_cluster(x, out):
+    blocks, threads = blocks_for(x.shape[1], each=256 * 64), 256
+    softmax_cluster_kernel(x, out, blocks, threads).launch(
+        grid=[x.shape[0] * blocks], block=[threads], cluster=[blocks, 1, 1]
+    )
+
+
+# %%
+check(softmax_cluster)
+
+# %% [markdown]
+# **Predict.** Two trips, where `softmax_online` makes three. But eight SMs now stop twice in every
+# row to wait for the slowest of them. Is it worth it?
+
+# %%
+roofline(softmax_cluster, "wide")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# Easily. A third trip is 256 KB over the bus for each row, and the two exchanges are 512 bytes over
+# a network on the chip. What they cost is time: a block that is waiting holds its registers and
+# has no loads under way.
+# </details>
+#
+# ## Rung 3: one exchange
+#
+# The sum waits for the maximum only because its terms have the maximum in them. You have met this
+# before. In lesson 5 a program used the maximum *so far*, and repaired its sum afterwards. Now let
+# each thread use the maximum *of its own share*. It can then work out its exponentials and its pair
+# (maximum, sum) without a word to anyone, and two pairs merge by the same repair:
+#
+# $$m = \max(m_a, m_b) \qquad s = s_a\,e^{m_a - m} + s_b\,e^{m_b - m}$$
+#
+# Order does not matter to this merge, so it is an `op` like any other. It can go through the
+# butterfly, the block's slots and the cluster's mailbox, and the pair travels as one 8-byte message.
+
+# %%
+figures.exchanges(1)
+
+# %% [markdown]
+# At the end, a thread holds terms that were taken against its own maximum. It need not compute them
+# again: one factor repairs them all. Here are three threads in plain Python.
+#
+# **Predict.** The middle thread was dealt nothing but masked scores. What is its pair, and what does
+# that do to the row? Then set `start` to `-3e38`, about the lowest finite float32.
+
+# %%
+import math
+
+start = -inf
+shares = [[1.0, 3.0], [-inf, -inf], [4.0, 2.0]]
+maxes = [max(start, *scores) for scores in shares]
+sums = [sum(math.exp(v - m) for v in scores) for scores, m in zip(shares, maxes, strict=True)]
+print("pairs:", *(f"({m:g}, {s:.3f})" for m, s in zip(maxes, sums, strict=True)))
+print("the row's sum:", sum(s * math.exp(m - 4.0) for m, s in zip(maxes, sums, strict=True)))
+
+# %% [markdown]
+# In lesson 5 it took a whole tile of `-inf` to cause this. Now one thread's share is enough, and
+# padding alone will do it on any short row. A maximum that starts from a finite number is the
+# cheapest cure: it needs no test, and such a thread's pair has a sum of 0 and changes nothing.
+#
+# ### Exercise: `softmax_cluster_online`
+#
+# The same inputs as `softmax_cluster`. Fill in three blanks: the merge, the exchange and the kernel.
+# `block_reduce` and `reduce_slots` work on pairs as they stand. `store_async_dsmem` sends a tuple of
+# two `Int32` as one message. `LOWEST` is the lowest finite float32.
+#
+# **The check looks for** one 8-byte message and a single wait, besides all that it looked for before.
+
+
+# %%
+LOWEST = torch.finfo(torch.float32).min
+
+
+def merge_pairs(a, b):
+    (max_a, sum_a), (max_b, sum_b) = a, b
+    ### BEGIN SOLUTION
+    new_max = cute.arch.fmax(max_a, max_b)
+    return new_max, sum_a * exp(max_a - new_max) + sum_b * exp(max_b - new_max)
+    ### END SOLUTION
+
+
+@cute.jit
+def cluster_merge(pair, mailbox):
+    """Every thread passes its block's pair, and gets the row's."""
+    slots, barrier = mailbox
+    thread, rank = cute.arch.thread_idx()[0], cute.arch.block_idx_in_cluster()
+    blocks = slots.shape[0]
+    ### BEGIN SOLUTION
+    message = pair[0].bitcast(Int32), pair[1].bitcast(Int32)
+    if thread < blocks:
+        cute.arch.store_async_dsmem(slots[rank, None].iterator, message, barrier, thread)
+    cute.arch.mbarrier_wait(barrier, 0)
+    return reduce_slots(slots, merge_pairs)
+    ### END SOLUTION
+
+
+@cute.kernel
+def softmax_cluster_online_kernel(x, out, blocks: Constexpr, threads: Constexpr):
+    row, member, team = place_in_team(blocks, threads)
+    mailbox = open_mailbox(blocks, 2)
+    cute.arch.cluster_arrive_relaxed()
+    share = load_share(x, row, member, team, -inf)
+    cute.arch.cluster_wait()
+    ### BEGIN SOLUTION
+    own_max = share.reduce(MAX, LOWEST, 0)
+    terms = exp(share - own_max)
+    pair = block_reduce((own_max, terms.reduce(ADD, 0.0, 0)), merge_pairs, threads)
+    row_max, row_sum = cluster_merge(pair, mailbox)
+    store_share(out, row, member, team, terms * (exp(own_max - row_max) / row_sum))
+    ### END SOLUTION
+
+
+@cute.jit
+def softmax_cluster_online(x, out):
+    blocks, threads = blocks_for(x.shape[1], each=256 * 64), 256
+    softmax_cluster_online_kernel(x, out, blocks, threads).launch(
+        grid=[x.shape[0] * blocks], block=[threads], cluster=[blocks, 1, 1]
+    )
+
+
+# %%
+check(softmax_cluster_online)
+
+# %% [markdown]
+# Here is your whole kernel, as the GPU sees it. Find the three levels: which shuffles belong to the
+# warp, which to the block and which to the cluster? Why do they number 10, 6 and 6?
+
+# %%
+scores = torch.randn(2, 131_072, dtype=torch.bfloat16)
+run(softmax_cluster_online, scores, torch.zeros_like(scores))
+
+# %% [markdown]
+# **Predict.** The same bytes as the last rung, a few more exponentials, and half of the waits. How
+# much is left to win?
+
+# %%
+roofline(softmax_cluster_online, "wide")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# A softmax over 131,072 scores now takes about as long as copying them.
+# </details>
+#
+# ## The whole ladder
+
+# %%
+roofline("softmax")
+
+# %% [markdown]
+# Every rung since lesson 5 has answered one question: where does the row wait while its sum is being
+# found? In main memory, in the L2 cache, in one SM's registers, and at last in those of eight.
+#
+# Here is the heart of `kernels_ref.softmax`. You can read every line of it now.
+
+# %%
+import inspect
+
+from IPython.display import Code
+
+from kernels_ref.rows import reduce
+
+Code(inspect.getsource(reduce.cluster_reduce), language="python")
+
+# %% [markdown]
+# What separates it from yours is the shapes that it copes with:
+#
+# - **It picks the team by the shape**: a few lanes for a tiny row, then a warp, a block, a cluster.
+#   Four rows of 4 million are too long for any cluster's registers, and there it goes back to the two
+#   launches of `softmax_split`. That is why your last rungs are missing from the third panel.
+# - **It keeps its 16-byte loads on odd widths.** With 50,257 columns most rows start at an awkward
+#   address, and `load_share` drops to one element at a time. The reference loads only the two ends
+#   of a row that way.
+# - **It takes strided rows**, and is not compiled again for each width.
+#
+# Nothing in your exchange is about softmax. Change the `op` and the last line, and the same kernel
+# is RMSNorm, LayerNorm or cross-entropy, at the speed of a copy.
