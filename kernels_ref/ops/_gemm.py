@@ -15,7 +15,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from kernels_ref.checks import checked
 
 ALIGNMENT = 16  # bytes, of a descriptor's base and strides
-GROUP = tl.constexpr(8)  # rows of tiles that are walked together
+BAND = tl.constexpr(8)  # rows of tiles that are walked together, so that a wave shares its loads
 
 
 class Plan(NamedTuple):
@@ -90,13 +90,16 @@ def describe(x: Tensor, rows: int, cols: int) -> TensorDescriptor | None:
     return TensorDescriptor(x, [batch, height, width], [step, pitch, 1], [1, rows, cols])
 
 
-def operand(x: Tensor, rows: int, cols: int) -> tuple[TensorDescriptor, bool]:
+def operand(
+    x: Tensor, rows: int, cols: int, any_row: bool = False
+) -> tuple[TensorDescriptor, bool]:
     """A descriptor of a stack of matrices, and whether it describes their transposes.
 
     A layout that neither fits is copied into padded rows: a product reads each element many
-    times, and unaligned loads cannot be pipelined.
+    times, and unaligned loads cannot be pipelined. A tile must start on an aligned address too,
+    so transposes will not do if tiles may start at `any_row`.
     """
-    flipped = x.stride(1) < x.stride(2)
+    flipped = x.stride(1) < x.stride(2) and not any_row
     if flipped:
         x, rows, cols = x.mT, cols, rows
     tiles = describe(x, rows, cols)

@@ -6,9 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from kernels_ref.checks import checked
-from kernels_ref.ops._gemm import choose_plan, destination, operand, product, square, store
-
-BAND = tl.constexpr(8)  # rows of blocks that are walked together
+from kernels_ref.ops._gemm import BAND, choose_plan, destination, operand, product, square, store
 
 
 @triton.jit
@@ -53,8 +51,9 @@ def _gram_kernel(
         for part in tl.static_range(PARTS):
             tile, left = square(total, part), col + part * ROWS
             store(out, DESCRIBED, n, row, left, tile, M, M)
-            if i != j:
-                store(out, DESCRIBED, n, left, row, tile.T, M, M)
+            # A diagonal block needs no mirror image, so that goes past the edge and is dropped.
+            # Triton 3.6 cannot flatten this loop with an `if` here.
+            store(out, DESCRIBED, n, tl.where(i == j, M, left), row, tile.T, M, M)
 
 
 def gram(a: Tensor) -> Tensor:

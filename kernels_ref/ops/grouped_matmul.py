@@ -64,7 +64,7 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     most_tiles = (m // plan.rows + groups) * triton.cdiv(n, plan.cols)
     with torch.cuda.device_of(a):
         _grouped_kernel[plan.persistent_grid(most_tiles, a)](
-            *operand(a[None], plan.rows, plan.depth),
+            *operand(a[None], plan.rows, plan.depth, any_row=True),
             *operand(b, plan.depth, plan.cols),
             out,
             offsets.contiguous(),

@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from kernels_ref.checks import checked
 from kernels_ref.ops._activation import ACTIVATIONS, activate, activation_backward
 from kernels_ref.ops._gemm import (
-    GROUP,
+    BAND,
     checked_pair,
     choose_plan,
     destination,
@@ -31,8 +31,8 @@ def _matmul_kernel(
     tiles_m, tiles_n = tl.cdiv(M, ROWS), tl.cdiv(N, COLS)
     # Flattened, the pipeline loads the next tile's operands during this tile's epilogue.
     for number in tl.range(tl.program_id(0), tiles_m * tiles_n, tl.num_programs(0), flatten=True):
-        first, within = number // (GROUP * tiles_n) * GROUP, number % (GROUP * tiles_n)
-        height = tl.minimum(GROUP, tiles_m - first)
+        first, within = number // (BAND * tiles_n) * BAND, number % (BAND * tiles_n)
+        height = tl.minimum(BAND, tiles_m - first)
         row, col = (first + within % height) * ROWS, within // height * COLS
         total = product(a, 0, row, A_FLIPPED, b, 0, col, B_FLIPPED, K, ROWS, COLS, DEPTH, PRECISION)
         for part in tl.static_range(COLS // ROWS):

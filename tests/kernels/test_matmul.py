@@ -67,7 +67,7 @@ def test_epilogue_and_backward(device, activation):
 
 
 @pytest.mark.parametrize("n", [264, 259])
-def test_wide_tiles_in_groups(device, monkeypatch, n):
+def test_wide_tiles_in_bands(device, monkeypatch, n):
     plan = _gemm.BEFORE_HOPPER._replace(rows=16, cols=32)
     monkeypatch.setattr("kernels_ref.ops.matmul.choose_plan", lambda *_: plan)
     monkeypatch.setattr(_gemm.Plan, "persistent_grid", lambda *_: (7,))
