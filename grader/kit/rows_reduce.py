@@ -5,12 +5,13 @@ make the call, and every thread gets the result.
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from cutlass import Float32, Int32, cute
 
 from grader.kit.rows_team import shared_floats
 
-Value = Float32 | tuple[Float32, ...]
+Value: TypeAlias = Float32 | tuple[Float32, ...]
 Op = Callable[[Value, Value], Value]
 
 
