@@ -134,4 +134,4 @@ def outline(text: str, most: int = 30) -> list[list[str]]:
     ]
     if len(rows) > most:
         rows[most:] = [[f"and {len(rows) - most:,} more", "", ""]]
-    return [["a thread's steps", "in PTX", "times written"], *rows] if rows else []
+    return [["a thread's steps", "in PTX", "in a row"], *rows] if rows else []

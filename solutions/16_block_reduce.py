@@ -73,7 +73,8 @@ run(negate, torch.randn(1000, 3), torch.zeros(1000, 3))
 # | `threads: Constexpr` | A kernel argument that is settled at compile time, as with `tl.constexpr`. |
 #
 # The table under the result is the kernel's **PTX**, the assembly language that it compiled to, cut
-# down to the instructions that move data or wait. You will watch it grow.
+# down to the instructions that move data or wait. (The compiler has written this short loop out. A
+# long one would appear once, however often it runs.) You will watch the table grow.
 #
 # > **With no GPU** there is no interpreter to fall back on. `check` compiles your answer for an
 # > H100 and reads the PTX. That catches compile errors, a missing technique and the classic
@@ -343,7 +344,7 @@ figures.held_row()
 # |---|---|
 # | `load_share(x, row, member, team, padding)` | The share, as a small float32 array in registers. Where the row has run out, it holds `padding`. |
 # | `share - number`, `share * number`, `exp(share)` | The same for each element. |
-# | `share.reduce(MAX, -inf, 0)`, `share.reduce(ADD, 0.0, 0)` | One number from this thread's elements. The second argument is the starting value. |
+# | `share.reduce(MAX, -inf, 0)`, `share.reduce(ADD, 0.0, 0)` | One number from this thread's elements. The second argument is the starting value, and the last 0 means "over all of them". |
 # | `cute.arch.fmax` | The `op` for a maximum. |
 # | `store_share(out, row, member, team, share)` | The reverse of `load_share`. It drops the padding. |
 #

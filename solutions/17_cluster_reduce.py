@@ -108,8 +108,8 @@ figures.timeline()
 # one thread for each peer. `slots[n, None].iterator` is a pointer to row `n` of the slots. The store
 # takes integers, and `value.bitcast(Int32)` relabels a float's bits without changing them.
 #
-# **The check looks for** stores to peers, a barrier that expects as many bytes as are sent to it,
-# and a wait that really waits.
+# **The check looks for** stores to peers, a barrier that expects as many bytes as its slots hold,
+# and a wait that holds back every thread until they are in.
 
 
 # %%
@@ -368,6 +368,13 @@ scores = torch.randn(2, 131_072, dtype=torch.bfloat16)
 run(softmax_cluster_online, scores, torch.zeros_like(scores))
 
 # %% [markdown]
+# <details><summary><b>The answer</b></summary>
+#
+# A pair takes two shuffles a step. The warp has 32 lanes, so five steps. The block has 8 warps and
+# the cluster has 8 blocks, so three steps each. In all, 2,048 threads on 8 SMs agree on a maximum
+# and a sum in eleven steps, one barrier and one message from each block to each.
+# </details>
+#
 # **Predict.** The same bytes as the last rung, a few more exponentials, and half of the waits. How
 # much is left to win?
 
@@ -401,7 +408,8 @@ from kernels_ref.rows import reduce
 Code(inspect.getsource(reduce.cluster_reduce), language="python")
 
 # %% [markdown]
-# What separates it from yours is the shapes that it copes with:
+# It sends a tuple of any length, a float at a time, behind one wait. What really separates it from
+# yours is the shapes that it copes with:
 #
 # - **It picks the team by the shape**: a few lanes for a tiny row, then a warp, a block, a cluster.
 #   Four rows of 4 million are too long for any cluster's registers, and there it goes back to the two

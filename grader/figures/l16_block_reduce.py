@@ -71,10 +71,9 @@ def butterfly() -> Figure:
             box(axes, x, y, 2.4, 1.3, value, TINTS[1] if heard else PALE, size=11)
             label(axes, x + 1.2, 1, "" if step else f"lane {lane}", ha="center", size=9)
             for target in (lane, lane ^ 1 << step) if step < 3 else ():
-                towards_5 = target == 5 or target >> step + 1 == 5 >> step + 1
-                colour = BLUE if towards_5 and target != lane else GREY
+                colour = ORANGE if heard else GREY
                 end = 9.2 + 3.9 * target + 0.5 * ((lane > target) - (lane < target)), y + 3.9
-                arrow(axes, (x + 1.2, y + 1.3), end, colour, lw=1.2 if colour == BLUE else 0.6)
+                arrow(axes, (x + 1.2, y + 1.3), end, colour, lw=1.6 if heard else 0.6)
         if step < 3:
             label(axes, 1.5, y + 2.6, f"distance {1 << step}", weight="bold")
             values = [value + values[lane ^ 1 << step] for lane, value in enumerate(values)]

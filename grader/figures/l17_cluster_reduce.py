@@ -72,7 +72,7 @@ def timeline() -> Figure:
         y, sent = 2.6 + 2.3 * rank, start + 3.5 + load + 2.5
         label(axes, 0.6, y + 0.8, f"rank {rank}")
         box(axes, start, y, 3.5, 1.6, "set up", TINTS[3])
-        box(axes, start + 3.5, y, load, 1.6, "load, and reduce within the block", TINTS[0])
+        box(axes, start + 3.5, y, load, 1.6, "load, block_reduce", TINTS[0])
         box(axes, sent - 2.5, y, 2.5, 1.6, "send", TINTS[1])
         box(axes, sent, y, last + 2.5 - sent, 1.6, "wait", PALE)
         box(axes, last + 2.5, y, 4, 1.6, "merge", TINTS[0])
