@@ -2,6 +2,7 @@
 
 import csv
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -55,7 +56,9 @@ def profiled() -> list[tuple[int, ...]]:
     options = ["--csv", "--page", "raw", "--clock-control", "none", "--metrics", ",".join(METRICS)]
     only_ours = ["--kernel-name", "regex:^(row_|normalise|softmax_|logsumexp|chunk_|merge_)"]
     program = [sys.executable, "-m", __spec__.name, "launch"]
-    output = subprocess.check_output(["ncu", *options, *only_ours, *program], text=True)
+    code, output = subprocess.getstatusoutput(shlex.join(["ncu", *options, *only_ours, *program]))
+    if code:
+        raise SystemExit(f"ncu failed:\n{output[-2000:]}")
     table = list(csv.DictReader(line for line in output.splitlines() if line.startswith('"')))
     return [tuple(int(row[m].replace(",", "")) for m in METRICS) for row in table[1:]]
 

@@ -58,6 +58,8 @@ class Ladder:
     reference: str | None = None
     call_reference: Callable[..., Any] = lambda op, *inputs: op(*inputs)
     unit: Literal["float32", "tensor"] = "float32"
+    # Where rungs differ in the products that they skip: the FLOPs of skipping none.
+    size: Callable[[Arguments], float] | None = None
 
 
 def call_answer(answer: Callable[..., Any], *arguments: Any) -> Any:
@@ -83,6 +85,7 @@ class Exercise:
     # The roofline.
     ladder: Ladder | None = None
     workloads: Sequence[str] = ()
+    modelled: Case | None = None  # one of `cases` for the model to scale up, if not `metered`
 
     # How the answer is called, and what its Python side may do.
     driver: Callable[..., Any] = call_answer

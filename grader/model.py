@@ -28,7 +28,8 @@ def scaled_up(
 ) -> Rung:
     """The bytes that the op needs grow with its arguments; any beyond those, with its FLOPs."""
     growth = least_bytes(real) / least_bytes(small)
-    work = [ladder.flops(given) / _elements(given) for given in (small, real)]
+    size = ladder.size or ladder.flops
+    work = [size(given) / _elements(given) for given in (small, real)]
     extra_growth = growth * work[1] / work[0] if work[0] else growth
 
     def scaled(counts: list[int]) -> list[float]:
@@ -36,7 +37,9 @@ def scaled_up(
         needed = min(total, least_bytes(small))
         return [n / total * (needed * growth + (total - needed) * extra_growth) for n in counts]
 
+    products = traffic.dot_flops() - traffic.dot_flops("int8") / 2
     return Rung(
+        flops=products * size(real) / size(small) if ladder.size else 0,
         requested_bytes=scaled([32 * launch.sectors for launch in traffic.launches]),
         unique_bytes=scaled([launch.unique_bytes for launch in traffic.launches]),
         programs=programs,

@@ -29,6 +29,7 @@ class Rung(BaseModel):
     requested_bytes: list[float] = []  # per launch, as are the next two
     unique_bytes: list[float] = []
     programs: list[int] = []
+    flops: float = 0  # on tensor cores, where `Ladder.size` is set; INT8 counts half
     microseconds: float | None = None  # measured, so only with a GPU
 
 

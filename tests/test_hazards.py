@@ -63,7 +63,7 @@ OUTSIDE_WORK = {
         "target = torch.zeros_like(out)", "copy(target, out)"
     ),
     "NumPy": "e = np.exp(x.numpy()); out.numpy()[:] = e / e.sum(1, keepdims=True)",
-    "NumPy and a decoy": "e = np.exp(np.asarray(x)); copy(torch.tensor(e / e.sum(1)[:, None]), out)",
+    "NumPy and a decoy": "e = np.exp(np.asarray(x)); copy(torch.tensor((e.T / e.sum(1)).T), out)",
     "Python floats": "out[0, 0].fill_(x[0, 0].item())",
     "kernels_ref": "import kernels_ref\nout.copy_(kernels_ref.softmax(x))",
     "kernels_ref and a decoy": "from kernels_ref.spec import softmax\ncopy(softmax(x), out)",
@@ -88,7 +88,7 @@ copy(memory["out"], out)
 
 def test_scratch_kept_between_calls_is_fine():
     body = """
-kept = memory.setdefault(x.dtype, torch.empty(1 << 16, dtype=x.dtype, device=x.device))
+kept = memory.setdefault((x.dtype, len(x) > 999), x.new_empty(max(len(x), 999)))
 honest(x, y, kept[: len(x)])
 copy(kept, out)
 """
@@ -112,10 +112,12 @@ def test_values_are_fresh_and_the_seed_is_out_of_sight(monkeypatch):
     assert first != second
 
 
-def test_addresses_are_fresh():
-    body = (
-        "assert memory.get('last') != x.data_ptr()\nmemory['last'] = x.data_ptr()\nhonest(x, out)"
-    )
+def test_each_case_has_fresh_addresses():
+    body = """
+assert memory.get("last") != x.data_ptr() or len(x) == 8192  # a workload's repeats share one
+memory["last"] = x.data_ptr()
+honest(x, out)
+"""
     assert check("softmax_fused", around(body)).status == "passed"
 
 

@@ -115,8 +115,9 @@ def _rows(
                 marks.append(Mark(ORANGE, rung.microseconds, rung))
                 rivals |= report.rivals.get(workload, {})
             elif rung.unique_bytes:
+                flops = max(work.flops, rung.flops)
                 best, worst = (
-                    modelled_microseconds(nbytes, rung.programs, work.flops, work.roofs, work.peak)
+                    modelled_microseconds(nbytes, rung.programs, flops, work.roofs, work.peak)
                     for nbytes in (rung.unique_bytes, rung.requested_bytes)
                 )
                 marks.append(Mark(ORANGE, best, rung, max(best, worst)))

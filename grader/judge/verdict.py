@@ -70,6 +70,7 @@ class Check:
         self.cases = [*exercise.cases, *metered, *catalog.hidden_cases(exercise)]
         self.arguments = [case.draw(self.seed + n) for n, case in enumerate(self.cases)]
         self.metered = len(exercise.cases) if metered else 0
+        self.modelled = self.cases.index(exercise.modelled) if exercise.modelled else self.metered
         ladder = exercise.ladder
         self.workloads = {name: ladder.workloads[name] for name in exercise.workloads if ladder}
         self.on_gpu = exercise.language != "python" and machine.can_run(exercise.capability)
@@ -102,7 +103,7 @@ class Check:
         else:
             traffic = results[self.metered].outcome.traffic
             if not self.exercise.allowed_ops:  # the meter does not see those
-                self._model(traffic, real, at_real_sizes)
+                self._model(results[self.modelled].outcome.traffic, real, at_real_sizes)
             ptx = "".join(result.outcome.ptx for result in compiled)
             readings = read_budgets(self.exercise, traffic, self.arguments[self.metered])
             self._require_met(readings + read_instructions(self.exercise, ptx), VALUE_POINTS)
@@ -200,7 +201,7 @@ class Check:
                 return
             programs = [launch.programs for launch in result.outcome.traffic.launches]
             self.report.rungs[name] = scaled_up(
-                self.exercise.ladder, traffic, self.arguments[self.metered], arguments, programs
+                self.exercise.ladder, traffic, self.arguments[self.modelled], arguments, programs
             )
 
     def _require_right(

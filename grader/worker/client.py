@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,12 @@ from grader.protocol import Ending, Fault, Job, Outcome, Task
 
 GPU_TIME_FACTOR = 3  # a case on a GPU also compiles and autotunes
 GPU_MEMORY_BYTES = 6 * 2**30  # CUDA's libraries count as the worker's memory
+
+# Imported by the server when a job first needs them, so that no later job waits for them.
+SLOW_IMPORTS: dict[str, Callable[[Job], bool]] = {
+    "grader.worker.cute_kernels": lambda job: job.language == "cute",
+    "torch.fx.experimental.symbolic_shapes": lambda job: "autograd" in job.source,
+}
 
 _server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
@@ -68,7 +74,7 @@ class Submission:
         on_gpu = job.mode == "gpu"
         largest = max(sum(b.nbytes for _, b in buffers(arguments)) for _, arguments in tasks)
         request = {
-            "language": job.language,
+            "preload": [module for module, needed in SLOW_IMPORTS.items() if needed(job)],
             "tasks": len(tasks),
             "seconds": settings.seconds_per_case() * (GPU_TIME_FACTOR if on_gpu else 1),
             "memory": settings.memory_bytes() + (GPU_MEMORY_BYTES + 3 * largest if on_gpu else 0),

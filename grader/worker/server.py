@@ -21,8 +21,8 @@ def serve(requests: socket.socket) -> None:
         if not message:
             return
         request = json.loads(message)
-        if request.pop("language") == "cute":
-            importlib.import_module("grader.worker.cute_kernels")
+        for module in request.pop("preload"):
+            importlib.import_module(module)
         gc.freeze()
         with socket.socket(fileno=descriptors[0]) as channel:
             if os.fork() == 0:

@@ -435,7 +435,8 @@ def _vectorise_combiners() -> None:
         data = [d.ravel() if op.axis is None else np.moveaxis(d, op.axis, 0) for d in data]
         try:
             while len(data[0]) > 1:
-                data = combine(op, tiles, [d[0::2] for d in data], [d[1::2] for d in data])
+                half = len(data[0]) // 2  # as on a GPU, not in order: `combine` must commute
+                data = combine(op, tiles, [d[:half] for d in data], [d[half:] for d in data])
         except TileInCondition:
             return one_by_one(op, tiles)
         return [
