@@ -45,7 +45,8 @@ from grader.figures import l13_attention as figures
 # > rounded to 16 bits on their way into the second product, so an output may be off by 2% of its
 # > own size plus 2% of its row's typical size.
 #
-# A tile always holds whole rows of `d`, so three small helpers do all the addressing.
+# A tile always holds whole rows of `d`, so two small helpers do all the addressing. The third
+# works out `seen`.
 
 
 # %%
@@ -85,8 +86,9 @@ figures.three_kernels()
 #
 # - `score_tile` gets a tile of queries and a tile of keys, one in each row, and returns their
 #   scaled scores: a row for each query and a column for each key.
-# - `hide_unseen` gets those scores, the number of each column's key and each row's `seen`. A key
-#   that a query does not see must end up with no weight at all. What score does that?
+# - `hide_unseen` gets those scores, and two vectors: `keys` has each column's index in the
+#   sequence, and `seen` each row's count. A key that a query does not see must end up with no
+#   weight at all. What score does that?
 
 
 # %%
@@ -311,7 +313,7 @@ figures.longest_first()
 # %% [markdown]
 # ### Exercise: `attention_causal`
 #
-# Work out `clear` and `end` from the tile's `seen`. Both loops step a whole tile at a time, so
+# Work out `clear` and `end` from the tile's `seen`. Both loops take a whole tile at a time, so
 # think about which of the two must be a multiple of `KEYS`. It must still be right when `causal`
 # is `False`, and if you use only `seen`, it will be. `tl.min` is `tl.max`'s twin.
 #
@@ -376,7 +378,7 @@ roofline(attention_causal, "causal")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # A little more. Skipping gives the factor of two, and the rest comes from taking one comparison
-# and one `tl.where` out of nearly every step. In a memory-bound kernel you would never have
+# and one `tl.where` out of nearly every turn of the loop. In a memory-bound kernel you would never have
 # noticed them. Here the ordinary arithmetic is on the critical path, and the next figure shows why.
 # </details>
 #
@@ -408,8 +410,8 @@ figures.cost_of_a_score()
 figures.centring()
 
 # %% [markdown]
-# Any `c` is exact, so it need not be the true mean, which would cost a pass over `k`. The mean
-# of a head's first tile is close enough, and every program can work it out for itself.
+# Any `c` leaves the output unchanged, so it need not be the true mean, which would cost a pass
+# over `k`. The mean of a head's first 128 keys is close enough, and every program can work it out for itself.
 #
 # ### Exercise: `quantise_keys`
 #
@@ -472,9 +474,9 @@ check(quantise_keys)
 
 # %%
 torch.manual_seed(0)
-q, k, v = torch.randn(3, 1, GROUP, 64, dtype=torch.float16)
+q, k, v = torch.randn(3, 1, 3 * GROUP, 64, dtype=torch.float16)
 k[:, :, 7] += 40
-codes, steps = torch.zeros(k.shape, dtype=torch.int8), torch.zeros(1, 1)
+codes, steps = torch.zeros(k.shape, dtype=torch.int8), torch.zeros(1, 3)
 run(quantise_keys, k, codes, steps)
 
 
@@ -482,19 +484,19 @@ def output_with(keys):
     return torch.softmax(q.float() @ keys.float().mT / 8, dim=-1) @ v.float()
 
 
-if steps.item():
-    coarse = k.abs().max().item() / 127
-    ways = {"centred": (codes, steps.item()), "as they are": ((k / coarse).round(), coarse)}
+if steps.any():
+    fine, coarse = steps.repeat_interleave(GROUP)[:, None], k.abs().max().float() / 127
+    ways = {"centred": (codes, fine), "as they are": ((k / coarse).round(), coarse)}
     for way, (whole, step) in ways.items():
         error = (output_with(whole * step) - output_with(k)).norm() / output_with(k).norm()
-        print(f"{way:12} step {step:.3f}   output off by {error:.1%}")
+        print(f"{way:12} step {step.mean():.3f}   output off by {error:.1%}")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
 # The largest of some thousands of normal values is about 4, so the step is about 4/127 with
 # centring and 43/127 without. The error follows the step: about 1%, against about 10%. Notice that
-# the centred codes are nowhere near the original keys, and the output is right all the same.
+# in channel 7 the centred keys are nowhere near the originals, and the output is right all the same.
 # </details>
 #
 # ## Rung 5: multiply the codes
@@ -512,8 +514,8 @@ figures.steps_factor_out()
 #
 # Keys got a kernel of their own because each is read by many programs. A query is read by one, so
 # that program quantises it, once, before its loop. Each query can have its own step at no cost.
-# The second product stays in 16 bits, since most weights are far below 1/127 of their row's largest
-# and would round to nothing.
+# The second product stays in 16 bits, because a row may have thousands of weights that are each
+# too small for a code, and that together matter.
 #
 # ### Exercise: `attention_int8`
 #

@@ -23,7 +23,7 @@ def three_kernels() -> Figure:
     in 4 bytes, and each weight in 2. Beside them, q, k, v and out are thin strips."""
     sheet, axes = canvas(40, 15.4)
     box(axes, 0.5, 0.4, 39, 9.2, colour="#f7f7f7")
-    label(axes, 1, 1, "main memory, one head of 2,048 × 128, areas to scale", color=GREY)
+    label(axes, 1, 1, "main memory, one head of 2,048 × 128, drawn to scale", color=GREY)
     for x, name in ((3, "q"), (5, "k"), (34.5, "v"), (37, "out")):
         box(axes, x, 2, 7 / 16, 7, colour=BLUE)
         label(axes, x - 0.2, 5.5, name, ha="right", family="monospace")
@@ -57,7 +57,7 @@ def the_walk() -> Figure:
     arrow(axes, (19.2, 7.5), (26.6, 7.5), lw=2, mutation_scale=14)
     label(axes, 22, 6.9, "absorb", ha="center", family="monospace")
     label(axes, 4.4, 7.5, "one\nprogram", ha="right")
-    label(axes, 25.4, 1.6, "→ one step of the loop for each", color=GREY)
+    label(axes, 25.4, 1.6, "→ one turn of the loop for each", color=GREY)
     label(axes, 16, 12, "other programs' rows", ha="center", color=GREY, backgroundcolor="white")
     for x, width, name in ((27.6, 0.5, "row_max"), (31, 0.5, "row_sum"), (34, 4.5, "mixed")):
         box(axes, x, 6, width, 3, colour=TINTS[0], ec=INK)
@@ -77,8 +77,9 @@ def three_kinds_of_tile() -> Figure:
         label(axes, left - 0.4, top + (query + 0.5) * unit, str(query + 1), ha="right", size=8)
         for key in range(16):
             diagonal = key // 4 == query // 4
-            colour = (TINTS[1] if diagonal else TINTS[0]) if key <= query else PALE
-            box(axes, left + key * unit, top + query * unit, unit, unit, colour=colour)
+            colour = TINTS[1] if diagonal else TINTS[0] if key < query else PALE
+            text = "−∞" if diagonal and key > query else ""
+            box(axes, left + key * unit, top + query * unit, unit, unit, text, colour, size=6.5)
     for row in range(4):
         for column in range(8):
             x, y = left + 2 * column * unit, top + 4 * row * unit
@@ -105,8 +106,8 @@ def three_kinds_of_tile() -> Figure:
 @illustration
 def longest_first() -> Figure:
     """A model of 2 heads of 8 programs on 6 SMs. Started head by head and shortest first, they
-    leave a ragged tail of idle SMs. Started longest first, they all end together."""
-    programs = [(head, steps) for head in range(2) for steps in range(1, 9)]
+    leave a ragged tail of idle SMs. Started longest first, they end almost together."""
+    programs = [(head, turns) for head in range(2) for turns in range(1, 9)]
     orders = {
         "Head by head, shortest first": programs,
         "Longest first": sorted(programs, key=lambda program: -program[1]),
@@ -114,40 +115,42 @@ def longest_first() -> Figure:
     sheet = figure(2.5)
     for axes, (title, order) in zip(sheet.subplots(1, 2, sharex=True), orders.items(), strict=True):
         free = np.zeros(6)
-        for head, steps in order:
+        for head, turns in order:
             sm = int(free.argmin())
-            axes.barh(sm, steps, 0.9, left=free[sm], color=TINTS[head], ec="white", lw=1.5)
-            axes.text(free[sm] + steps / 2, sm, str(steps), ha="center", va="center", size=8)
-            free[sm] += steps
+            axes.barh(sm, turns, 0.9, left=free[sm], color=TINTS[head], ec="white", lw=1.5)
+            axes.text(free[sm] + turns / 2, sm, str(turns), ha="center", va="center", size=8)
+            free[sm] += turns
         axes.axvline(free.max(), color=INK, lw=1.2)
         axes.set(yticks=[], ylabel="6 SMs", xticks=range(0, 19, 3))
-        axes.set_xlabel("steps of the loop (modelled; a colour for each head)")
+        axes.set_xlabel("turns of the loop (modelled; a colour for each head)")
         axes.set_title(f"{title}: done at {free.max():g}")
     return sheet
 
 
 @illustration
 def cost_of_a_score() -> Figure:
-    """Modelled clock cycles of one SM for a tile of 128 by 64 scores with d = 128. Each product
-    takes 512, the exponentials take 512, and so do about eight plain instructions a score."""
+    """Modelled cycles of one SM for a tile of 128 by 64 scores with d = 128. Each product takes
+    512. Between them comes softmax, whose exponentials alone take as long as a product."""
     scores, d = 128 * 64, 128
-    product = scores * 2 * d / 4096
+    product, exponentials, plain = scores * 2 * d / 4096, scores / 16, 5 * scores / 128
     units = {
-        "tensor cores\n4,096 FLOPs a cycle": [("q · k", product), ("weights · v", product)],
-        "special function units\n16 results a cycle": [("exp2", scores / 16)],
-        "plain arithmetic\n128 results a cycle": [("scale, max, subtract, …", 7 * scores / 128)],
+        "tensor cores\n4,096 FLOPs a cycle": [
+            ("q · k", 0.0, product),
+            ("weights · v", product + exponentials, product),
+        ],
+        "special function units\n16 results a cycle": [("exp2", product, exponentials)],
+        "plain arithmetic\n128 results a cycle": [("5 instructions a score", product, plain)],
     }
-    sheet = figure(2.4)
+    sheet = figure(2.5)
     axes = sheet.subplots()
     for row, parts in enumerate(units.values()):
-        for n, (name, cycles) in enumerate(parts):
-            colour = TINTS[1] if row else TINTS[0]
-            axes.barh(row, cycles, 0.7, left=n * product, color=colour, ec="white", lw=2)
-            axes.text(n * product + cycles / 2, row, name, ha="center", va="center")
-    axes.text(530, 1.5, "softmax: after the first product, before the second", va="center")
+        for name, start, cycles in parts:
+            axes.barh(row, cycles, 0.7, left=start, color=TINTS[row > 0])
+            axes.text(start + cycles / 2, row, name, ha="center", va="center")
+    axes.text(product + exponentials / 2, 0, "waiting for softmax", ha="center", va="center")
     axes.set_yticks(range(3), list(units), size=9)
-    axes.invert_yaxis()
-    axes.set_xlabel("cycles of one SM for 128 × 64 scores, d = 128 (modelled)")
+    axes.set(xticks=range(0, 1537, 256), ylim=(2.5, -0.5))
+    axes.set_xlabel("cycles of one SM for 128 × 64 scores, d = 128 (modelled, at best)")
     return sheet
 
 

@@ -296,6 +296,7 @@ ATTENTION = Ladder(
     pytorch=flash,
     reference="attention",
     unit="tensor",
+    size=square_flops,
 )
 
 
