@@ -1,0 +1,478 @@
+# %% [markdown]
+# # 12. Matmul variants: change the ends, keep the loop
+#
+# A model rarely wants a bare `a @ b`. It wants the product plus a bias, through an activation. Or
+# the gradient of that. Or a product whose two sides are the same matrix, or dozens of products
+# of sizes that only the GPU knows.
+#
+# The limit is still the tensor cores' 800 TFLOP/s, and you will not beat cuBLAS at keeping them
+# fed. But you can give them less to do, and you can remove the memory-bound kernels that run
+# between products while they stand idle. A matmul kernel has three parts: **choose a tile, run
+# the main loop, do something with the result.** In this lesson the middle one never changes.
+#
+# You need lesson 11, atomics from lesson 4, `torch.autograd.Function` from lesson 6, and
+# `tl.cumsum` from lesson 9.
+
+# %%
+import torch
+import triton
+import triton.language as tl
+
+from grader import check, hint, roofline, run
+from grader.figures import l12_matmul_variants as figures
+
+# %% [markdown]
+# Here is lesson 11's main loop, with two changes. It returns the float32 tile and leaves the store
+# to its caller. And it takes each input's strides, as the pair that `a.stride()` gives, so that a
+# transposed view costs no copy.
+
+
+# %%
+@triton.jit
+def main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K):
+    """a[rows, :] @ b[:, cols]. Rows from M on, and columns from N on, come out as 0."""
+    total = tl.zeros((rows.shape[0], cols.shape[1]), tl.float32)
+    for start in range(0, K, 64):
+        ks = start + tl.arange(0, 64)
+        a_ptrs = a_ptr + rows * a_strides[0] + ks[None, :] * a_strides[1]
+        b_ptrs = b_ptr + ks[:, None] * b_strides[0] + cols * b_strides[1]
+        a = tl.load(a_ptrs, mask=(rows < M) & (ks[None, :] < K), other=0.0)
+        b = tl.load(b_ptrs, mask=(ks[:, None] < K) & (cols < N), other=0.0)
+        total = tl.dot(a, b, total)
+    return total
+
+
+@triton.jit
+def banded_tile(M, N, TILE: tl.constexpr):
+    """This program's (tile_m, tile_n), in the L2-friendly order."""
+    per_band = 8 * tl.cdiv(N, TILE)
+    first, within = tl.program_id(0) // per_band * 8, tl.program_id(0) % per_band
+    height = tl.minimum(8, tl.cdiv(M, TILE) - first)
+    return first + within % height, within // height
+
+
+@triton.jit
+def rows_and_cols(tile_m, tile_n, TILE: tl.constexpr):
+    """Of shapes (TILE, 1) and (1, TILE)."""
+    return tile_m * TILE + tl.arange(0, TILE)[:, None], tile_n * TILE + tl.arange(0, TILE)[None, :]
+
+
+TILE = 128
+
+
+def one_per_tile(M, N):
+    return (triton.cdiv(M, TILE) * triton.cdiv(N, TILE),)
+
+
+# %% [markdown]
+# > **The rules for every exercise here.** Matrices share one dtype, float16 or bfloat16. A bias
+# > has that dtype or float32. The inputs of a product may have any strides, and every other
+# > tensor is contiguous. Sizes are 1 or more and need not be multiples of anything. Compute in
+# > float32. 32-bit offsets are enough.
+#
+# ## The epilogue
+#
+# The first layer of a transformer's MLP is `gelu(x @ w + bias)`. As separate kernels, the product
+# is written out, read back, changed a little, and written out again. That matrix is the widest in
+# the block, four times the size of `x`.
+#
+# But when the main loop ends, the tile is sitting in registers, in float32. Whatever you do to it
+# before the store costs no trip. That part of the kernel is called the **epilogue**, and it is
+# lesson 2's fusion with a matmul in front.
+
+# %%
+figures.epilogue()
+
+# %% [markdown]
+# Two activations will do. **Leaky ReLU** is $z$ where $z > 0$, and $0.01\,z$ elsewhere. **GELU**
+# is a smooth version of the same bend: $z$ times a gate that goes from 0 to 1. Its usual "tanh
+# form" can be written with the sigmoid $\sigma$, which is `tl.sigmoid`:
+#
+# $$\mathrm{gelu}(z) = z\,\sigma(u), \qquad u = 1.5957691\,(z + 0.044715\,z^3)$$
+#
+# ### Exercise: `matmul_epilogue`
+#
+# Write `activation(a @ b + bias)` to `out`. `bias` has one entry for each column, and `activation`
+# is `"gelu"`, `"leaky_relu"` or `None`. An `if` on a constexpr is settled by the compiler, so each
+# activation gets a kernel of its own with no branch in it.
+#
+# The launcher can also leave the bias out, and save `z`, the values before the activation. The
+# check uses neither yet. **Budget:** store at most 1.05 times the bytes of `out`.
+
+
+# %%
+@triton.jit
+def activate(z, ACTIVATION: tl.constexpr):
+    ### BEGIN SOLUTION
+    if ACTIVATION == "gelu":
+        z = z * tl.sigmoid(1.5957691 * (z + 0.044715 * z * z * z))
+    elif ACTIVATION == "leaky_relu":
+        z = tl.where(z > 0, z, 0.01 * z)
+    ### END SOLUTION
+    return z
+
+
+@triton.jit
+def epilogue_kernel(
+    a_ptr, a_strides, b_ptr, b_strides, bias_ptr, z_ptr, out_ptr, M, N, K,
+    ACTIVATION: tl.constexpr, TILE: tl.constexpr,
+):  # fmt: skip
+    tile_m, tile_n = banded_tile(M, N, TILE)
+    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
+    z = main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K)
+    if bias_ptr is not None:
+        ### BEGIN SOLUTION
+        z += tl.load(bias_ptr + cols, mask=cols < N)
+        ### END SOLUTION
+    offsets, inside = rows * N + cols, (rows < M) & (cols < N)
+    if z_ptr is not None:
+        tl.store(z_ptr + offsets, z, mask=inside)
+    tl.store(out_ptr + offsets, activate(z, ACTIVATION), mask=inside)
+
+
+def matmul_epilogue(a, b, bias, out, activation, z=None):
+    (M, K), N = a.shape, b.shape[1]
+    epilogue_kernel[one_per_tile(M, N)](
+        a, a.stride(), b, b.stride(), bias, z, out, M, N, K, activation, TILE, num_warps=8
+    )
+
+
+# %%
+check(matmul_epilogue)
+
+# %% [markdown]
+# **Predict.** PyTorch runs cuBLAS, which adds the bias in an epilogue of its own, and then a GELU
+# kernel. Below, the product's limit is about 85 µs, and its output is 67 MB. At 3 TB/s, what does
+# the GELU kernel add? Is that enough to make up for your slower main loop?
+
+# %%
+roofline(matmul_epilogue)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# A read and a write of 67 MB take 45 µs, half as long as the whole product.
+# </details>
+#
+# ## The backward pass is an epilogue too
+#
+# Now the whole MLP, and its gradients. Write `dy` for the gradient of the loss with respect to
+# `y`, and so on. One rule covers products: if `c = a @ b`, then `da = dc @ b.T` and
+# `db = a.T @ dc`. If you forget it, no other arrangement makes the shapes fit.
+
+# %%
+figures.mlp()
+
+# %% [markdown]
+# Going backwards, the activation multiplies each element of `dh` by its slope at `z`. It is
+# tempting to fuse that into the layer that it came from, as the *start* of the products that use
+# `dz`. But inputs are loaded many times over, so the work would be repeated for every tile, in the
+# middle of the main loop. An output is made exactly once. **Fuse an op into the product before
+# it.** Going backwards, that is the other layer's product, and `dh` never has to exist.
+#
+# The bias was added to every row, so its gradient is the column sums of `dz`. Your tile holds a
+# part of each of those sums, and lesson 4 showed what to do with parts.
+#
+# The slope of leaky ReLU is 1 where $z > 0$, and 0.01 elsewhere. For GELU, use the product rule,
+# with $\sigma' = \sigma\,(1 - \sigma)$:
+#
+# $$\mathrm{gelu}'(z) = \sigma(u) + z\,\sigma(u)\,(1 - \sigma(u))\,\frac{du}{dz}$$
+#
+# ### Exercise: `matmul_epilogue_backward`
+#
+# With `dh = a @ b`, write `dz = dh * slope(z)` and `dbias`, the column sums of `dz`. `activation`
+# is `"gelu"` or `"leaky_relu"`. `dbias` is float32. Results may be off by 1% of a tensor's typical
+# size, so you may sum `dz` before or after rounding it.
+#
+# **Budget:** store at most 1.5 times the bytes of `dz`, atomics included.
+
+
+# %%
+@triton.jit
+def slope(z, ACTIVATION: tl.constexpr):
+    ### BEGIN SOLUTION
+    if ACTIVATION == "gelu":
+        gate = tl.sigmoid(1.5957691 * (z + 0.044715 * z * z * z))
+        result = gate + z * gate * (1 - gate) * 1.5957691 * (1 + 3 * 0.044715 * z * z)
+    else:
+        result = tl.where(z > 0, 1.0, 0.01)
+    return result
+    ### END SOLUTION
+
+
+@triton.jit
+def epilogue_backward_kernel(
+    a_ptr, a_strides, b_ptr, b_strides, z_ptr, dz_ptr, dbias_ptr, M, N, K,
+    ACTIVATION: tl.constexpr, TILE: tl.constexpr,
+):  # fmt: skip
+    tile_m, tile_n = banded_tile(M, N, TILE)
+    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
+    dh = main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K)
+    offsets, inside = rows * N + cols, (rows < M) & (cols < N)
+    # `tl.sum(tile, axis=0, keep_dims=True)` has the shape of `cols`.
+    ### BEGIN SOLUTION
+    z = tl.load(z_ptr + offsets, mask=inside, other=0.0).to(tl.float32)
+    dz = dh * slope(z, ACTIVATION)
+    tl.store(dz_ptr + offsets, dz, mask=inside)
+    sums = tl.sum(dz, axis=0, keep_dims=True)
+    tl.atomic_add(dbias_ptr + cols, sums, mask=cols < N, sem="relaxed")
+    ### END SOLUTION
+
+
+def matmul_epilogue_backward(a, b, z, dz, dbias, activation):
+    (M, K), N = a.shape, b.shape[1]
+    dbias.zero_()
+    epilogue_backward_kernel[one_per_tile(M, N)](
+        a, a.stride(), b, b.stride(), z, dz, dbias, M, N, K, activation, TILE, num_warps=8
+    )
+
+
+# %%
+check(matmul_epilogue_backward)
+
+# %% [markdown]
+# **Predict.** PyTorch runs the product, then the activation's backward, then the sum. Count its
+# trips over a matrix of the size of `z`, and yours. Is your lead larger or smaller than it was
+# going forwards?
+
+# %%
+roofline(matmul_epilogue_backward)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# PyTorch writes `dh`, reads `dh` and `z`, writes `dz`, and reads `dz`: five trips to your two.
+# </details>
+#
+# ## A whole MLP
+#
+# You now have every kernel that the figure needs. What remains is the wiring, and no more kernels:
+# a transpose is only a view, `w.T`, whose strides your main loop already follows.
+#
+# ### Exercise: `fused_mlp`
+#
+# Return `gelu(x @ w1 + bias) @ w2`, so that PyTorch can differentiate it with respect to all four
+# arguments. `x` is 2-D and `bias` is float32. The check runs the forward pass, then the backward pass with a `dy` of any
+# strides. Rounding adds up from layer to layer, so results may be off by 3% of a tensor's typical
+# size.
+#
+# The forward pass is done. Write the backward pass. **Budget:** six launches for both together,
+# one for each product.
+
+
+# %%
+def product(a, b):
+    out = a.new_empty(a.shape[0], b.shape[1])
+    matmul_epilogue(a, b, None, out, None)
+    return out
+
+
+class Mlp(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w1, bias, w2):
+        z = x.new_empty(x.shape[0], w1.shape[1])
+        h = torch.empty_like(z)
+        matmul_epilogue(x, w1, bias, h, "gelu", z)
+        ctx.save_for_backward(x, w1, w2, z, h)
+        return product(h, w2)
+
+    @staticmethod
+    def backward(ctx, dy):
+        x, w1, w2, z, h = ctx.saved_tensors
+        dz, dbias = torch.empty_like(z), z.new_empty(z.shape[1], dtype=torch.float32)
+        ### BEGIN SOLUTION
+        matmul_epilogue_backward(dy, w2.T, z, dz, dbias, "gelu")
+        return product(dz, w1.T), product(x.T, dz), dbias, product(h.T, dy)
+        ### END SOLUTION
+
+
+def fused_mlp(x, w1, bias, w2):
+    return Mlp.apply(x, w1, bias, w2)
+
+
+# %%
+check(fused_mlp)
+
+# %% [markdown]
+# **Predict.** Two of the six products have an epilogue that saves trips. The other four are plain,
+# and there your main loop meets cuBLAS with no help. Who wins the whole step?
+
+# %%
+roofline(fused_mlp)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# Close.
+# </details>
+#
+# ## Half of the tiles
+#
+# So much for the end of the kernel. The other thing that you control is its start: which tiles
+# exist at all.
+#
+# `a @ a.T`, the **Gram matrix**, holds the dot product of every row with every other. Covariances
+# are of this form, and the Muon optimiser computes several for each weight matrix at every step.
+# It is symmetric, so nearly half of its tiles are other tiles transposed. A general matmul cannot
+# know that, and computes them all.
+
+# %%
+figures.triangle()
+
+# %% [markdown]
+# There are two ways to drop them. You can number only the triangle's tiles, which takes a square
+# root to undo. Or you can launch the whole square, and let the programs above the diagonal do
+# nothing. Starting a program takes far less time than a main loop does, so take the easy way.
+#
+# ### Exercise: `gram_symmetric`
+#
+# `a` is `M × K`. Fill all of `out`, which is `M × M`, with `a @ a.T`. An `if` on a single run-time
+# number is a real branch, which the whole program takes or skips. `a_t_strides` are the strides of
+# `a.T`.
+#
+# **Budget:** on 384 × 128, at most 70% of the `tl.dot` FLOPs of the full product.
+
+
+# %%
+@triton.jit
+def gram_kernel(a_ptr, a_strides, a_t_strides, out_ptr, M, K, TILE: tl.constexpr):
+    tile_m, tile_n = banded_tile(M, M, TILE)
+    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
+    inside = (rows < M) & (cols < M)
+    ### BEGIN SOLUTION
+    if tile_n <= tile_m:
+        total = main_loop(a_ptr, a_strides, a_ptr, a_t_strides, rows, cols, M, M, K)
+        total = total.to(out_ptr.dtype.element_ty)
+        tl.store(out_ptr + rows * M + cols, total, mask=inside)
+        if tile_n < tile_m:
+            tl.store(out_ptr + cols * M + rows, total, mask=inside)
+    ### END SOLUTION
+
+
+def gram_symmetric(a, out):
+    M, K = a.shape
+    gram_kernel[one_per_tile(M, M)](a, a.stride(), a.T.stride(), out, M, K, TILE)
+
+
+# %%
+check(gram_symmetric)
+
+# %% [markdown]
+# **Predict.** The limit below counts only the FLOPs of the triangle. What is the most that cuBLAS
+# can score? And you?
+
+# %%
+roofline(gram_symmetric)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# cuBLAS runs the tensor cores flat out and scores about half.
+# </details>
+#
+# ## Groups of any length
+#
+# A mixture-of-experts layer has many weight matrices, the experts, and a router that sends each
+# token to a few of them. Sort the tokens by expert and you have one tall matrix `a`, cut into
+# **groups** of rows. Each group is multiplied by its own matrix. Popular experts get thousands of
+# rows, some get none, and it all changes with every batch.
+#
+# A Python loop over the groups is slow twice over. Most of its launches are too small to fill the
+# GPU. And the sizes were computed on the GPU, so Python must wait for the queue to drain before it
+# can even read them. We want one launch, from a host that does not know the sizes.
+
+# %%
+figures.groups()
+
+# %% [markdown]
+# A tile cannot straddle two groups, because its main loop reads one matrix. So each group is
+# rounded up to whole tiles, and the rows of tiles are numbered straight through. The host cannot
+# count them, but it knows a bound: each group adds at most one partial tile. It launches that
+# many, and the spare programs do nothing.
+#
+# Each program then has to find its own group. A search would be a chain of loads, each waiting
+# for the last. But the whole table fits in one tile, and there "find" is a comparison and a sum:
+# **your group's number is the number of groups that end before you begin.**
+#
+# ### Exercise: `grouped_matmul`
+#
+# `a` is `M × K` and `b` is `groups × K × N`. `offsets[i]` is the row at which group `i` ends, and
+# the next begins. It is int32, never decreases, and ends at `M`. There are 1 to 256 groups, and
+# any of them may be empty. Write each group's rows times `b[i]` to the same rows of `out`.
+#
+# Complete `find_group`. Given a row of tiles, `tile_m`, it returns the group's number, the tile's
+# first row in `a`, and the row at which the group ends. For a spare program, return any number
+# from `groups` up. A tile cannot be indexed, but `tl.sum(tl.where(slots == i, tile, 0))` picks out
+# position `i`.
+#
+# **Budget:** at most two launches (you need one). On 1,200 rows, nearly all in one group, the work
+# must be spread as if over at least 4 equal programs.
+
+
+# %%
+@triton.jit
+def find_group(offsets_ptr, groups, tile_m, SLOTS: tl.constexpr, TILE: tl.constexpr):
+    slots = tl.arange(0, SLOTS)  # one for each group; those left over look like empty groups
+    starts = tl.load(offsets_ptr + slots - 1, mask=(slots > 0) & (slots < groups), other=0)
+    ends = tl.load(offsets_ptr + slots, mask=slots < groups, other=0)
+    ### BEGIN SOLUTION
+    heights = tl.cdiv(ends - starts, TILE)
+    tiles_to_end = tl.cumsum(heights, axis=0)
+    group = tl.sum((tiles_to_end <= tile_m).to(tl.int32))
+    first_rows = starts + (tile_m - (tiles_to_end - heights)) * TILE
+    mine = slots == group
+    return group, tl.sum(tl.where(mine, first_rows, 0)), tl.sum(tl.where(mine, ends, 0))
+    ### END SOLUTION
+
+
+@triton.jit
+def grouped_kernel(
+    a_ptr, a_strides, b_ptr, group_stride, b_strides, offsets_ptr, out_ptr, groups, N, K,
+    SLOTS: tl.constexpr, TILE: tl.constexpr,
+):  # fmt: skip
+    group, first_row, end = find_group(offsets_ptr, groups, tl.program_id(1), SLOTS, TILE)
+    if group < groups:
+        rows, cols = rows_and_cols(0, tl.program_id(0), TILE)
+        rows += first_row
+        expert_ptr = b_ptr + group * group_stride
+        total = main_loop(a_ptr, a_strides, expert_ptr, b_strides, rows, cols, end, N, K)
+        tl.store(out_ptr + rows * N + cols, total, mask=(rows < end) & (cols < N))
+
+
+def grouped_matmul(a, b, offsets, out):
+    M, (groups, K, N) = a.shape[0], b.shape
+    grid = (triton.cdiv(N, TILE), M // TILE + groups)
+    slots = triton.next_power_of_2(groups)
+    grouped_kernel[grid](
+        a, a.stride(), b, b.stride(0), b.stride()[1:], offsets, out, groups, N, K, slots, TILE
+    )
+
+
+# %%
+check(grouped_matmul)
+
+# %% [markdown]
+# **Predict.** Below, 16 experts share 16,384 tokens unevenly. On average each group wastes half a
+# row of tiles. What share of your tensor-core work is padding? PyTorch's bar is
+# `torch.nn.functional.grouped_mm`, a kernel made for this job.
+
+# %%
+roofline(grouped_matmul)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# 16 groups times 64 rows is 1,024 rows of padding, about 6% of the work.
+# </details>
+#
+# ## What is left
+#
+# Five ops, and one main loop. When you meet a new one, ask two questions. What happens to the
+# product next, and could that happen before the store? Which tiles are really needed?
+#
+# `kernels_ref` gives the same answers as you did. Where it is faster, that is its main loop: larger
+# tiles, persistent programs, and the copy engine of lesson 19.
+#
+# An epilogue has one hard limit: it sees a single tile. A softmax needs a whole row of the
+# product, so it seems that it cannot be one. But lesson 5 showed how to take a softmax a tile at a
+# time. Put the two together and you have the next lesson.
