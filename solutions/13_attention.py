@@ -121,12 +121,14 @@ def scores_kernel(
 
 
 @triton.jit
-def weights_kernel(scores_ptr, weights_ptr, length, BLOCK: tl.constexpr):
-    keys = tl.arange(0, BLOCK)
-    row = tl.program_id(0) * length + keys
-    scores = tl.load(scores_ptr + row, mask=keys < length, other=-float("inf"))
-    terms = tl.exp(scores - tl.max(scores, axis=0))
-    tl.store(weights_ptr + row, terms / tl.sum(terms, axis=0), mask=keys < length)
+def weights_kernel(scores_ptr, weights_ptr, count, length, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    keys = tl.arange(0, BLOCK)[None, :]
+    inside = (rows < count) & (keys < length)
+    scores = tl.load(scores_ptr + rows * length + keys, mask=inside, other=-float("inf"))
+    terms = tl.exp(scores - tl.max(scores, axis=1)[:, None])
+    weights = terms / tl.sum(terms, axis=1)[:, None]
+    tl.store(weights_ptr + rows * length + keys, weights, mask=inside)
 
 
 @triton.jit
@@ -151,7 +153,9 @@ def attention_materialised(q, k, v, causal, out):
     weights = torch.empty_like(scores, dtype=q.dtype)
     tiles = triton.cdiv(length, 64)
     scores_kernel[(tiles, tiles, heads)](q, k, scores, length, d**-0.5, causal, D=d, BLOCK=64)
-    weights_kernel[(heads * length,)](scores, weights, length, BLOCK=triton.next_power_of_2(length))
+    count, block = heads * length, triton.next_power_of_2(length)
+    rows = max(4096 // block, 1)
+    weights_kernel[(triton.cdiv(count, rows),)](scores, weights, count, length, rows, block)
     mix_values_kernel[(tiles, heads)](weights, v, out, length, D=d, BLOCK=64)
 
 
