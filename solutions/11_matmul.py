@@ -436,11 +436,12 @@ def persistent_kernel(
 
 def matmul_persistent(a, b, out):
     (M, K), N = a.shape, b.shape[1]
-    block_m, block_n = 128, 256
-    tiles = triton.cdiv(M, block_m) * triton.cdiv(N, block_n)
-    sms = torch.cuda.get_device_properties(a.device).multi_processor_count
+    gpu = torch.cuda.get_device_properties(a.device)
+    # An H100 is compute capability 9. Most other GPUs have less shared memory.
+    block_m, block_n, stages = (128, 256, 4) if gpu.major == 9 else (128, 128, 3)
+    tiles, sms = triton.cdiv(M, block_m) * triton.cdiv(N, block_n), gpu.multi_processor_count
     persistent_kernel[(min(tiles, sms),)](
-        a, b, out, M, N, K, block_m, block_n, BLOCK_K=64, num_warps=8, num_stages=4
+        a, b, out, M, N, K, block_m, block_n, BLOCK_K=64, num_warps=8, num_stages=stages
     )
 
 

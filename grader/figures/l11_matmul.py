@@ -42,7 +42,7 @@ def walk(rows: int) -> Figure:
     for n, (colour, text) in enumerate(key):
         box(axes, 43, 3 + 1.8 * n, colour=colour)
         label(axes, 44.6, 3.5 + 1.8 * n, text)
-    tally = f"This step loads {3 * rows} + 12 elements\nfor {12 * rows} multiplications."
+    tally = f"The step loads\n{3 * rows} + 12 elements, for\n{12 * rows} multiplications."
     label(axes, 43, 11, tally, linespacing=1.5)
     return sheet
 

@@ -21,8 +21,8 @@ def epilogue() -> Figure:
     sheet, axes = canvas(44, 9.6)
 
     def trip(x: float, name: str, write: bool) -> None:
-        ends = ((x, 4), (x, 7.2)) if write else ((x, 7.2), (x, 4))
-        arrow(axes, *ends, ORANGE if write else BLUE, lw=3, mutation_scale=16)
+        start, end = (4, 7.2) if write else (7.2, 4)
+        arrow(axes, (x, start), (x, end), ORANGE if write else BLUE, lw=3, mutation_scale=16)
         label(axes, x + 0.5, 5.6, name)
 
     for x, title in ((1, "Two kernels"), (25, "One, with an epilogue")):
@@ -51,7 +51,7 @@ def mlp() -> Figure:
     label(axes, 1, 6.2, "Backwards", weight="bold")
     steps = (
         (2, 4, "x @ w1", TINTS[0]),
-        (2, 16, "+ bias = z\ngelu(z)", TINTS[2]),
+        (2, 16, "add the bias to get z,\nthen gelu(z)", TINTS[2]),
         (2, 31, "h @ w2", TINTS[0]),
         (7.2, 31, "dy @ w2.T", TINTS[0]),
         (7.2, 16, "× slope(z)\nand column sums", TINTS[2]),
@@ -66,9 +66,9 @@ def mlp() -> Figure:
         arrow(axes, (right, 8.4), (left, 8.4))
         label(axes, (left + right) / 2, 2.6, forwards, ha="center")
         label(axes, (left + right) / 2, 7.8, backwards, ha="center")
-    for x, y, width in ((3.6, 1.6, 20.8), (15.6, 6.8, 23.8)):
-        box(axes, x, y, width, 3.2, colour="none", ec=INK, ls="--")
-        label(axes, x + width / 2, y + 3.8, "one kernel", ha="center", size=9)
+    for edge, top, width in ((3.6, 1.6, 20.8), (15.6, 6.8, 23.8)):
+        box(axes, edge, top, width, 3.2, colour="none", ec=INK, ls="--")
+        label(axes, edge + width / 2, top + 3.8, "one kernel", ha="center", size=9)
     arrow(axes, (20, 4.4), (20, 7.2), GREY)
     label(axes, 20.4, 5.8, "z is saved", size=9, color=GREY)
     return sheet
