@@ -282,12 +282,13 @@ roofline(attention_online, "full")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# About four times. The dot has left the slope and sits under the flat roof. The whisker shows where
-# it would be if all of those repeated reads crossed the bus. They do not: a head's sixteen programs
-# run side by side, so one of them fetches a tile and the others find it in L2.
+# Between three and four times. The dot has left the slope and sits under the flat roof. The whisker
+# shows where it would be if all of those repeated reads crossed the bus. They need not: a head's
+# sixteen programs run side by side, so one of them fetches a tile and the others find it in L2.
 #
-# The bar named PyTorch is its flash backend. That is this same algorithm, written for the
-# previous generation's tensor-core instructions. Triton compiled yours for the H100's own.
+# The bar named PyTorch is its flash backend, and on an H100 you have just passed it. It is this same
+# algorithm, written for the previous generation's tensor-core instructions. Triton compiled yours
+# for the H100's own.
 # </details>
 #
 # ## Rung 3: half of it is hidden
@@ -381,9 +382,14 @@ roofline(attention_causal, "causal")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A little more. Skipping gives the factor of two, and the rest comes from taking one comparison
-# and one `tl.where` out of nearly every turn of the loop. In a memory-bound kernel you would never have
-# noticed them. Here the ordinary arithmetic is on the critical path, and the next figure shows why.
+# A little more. Skipping gives nearly a factor of two. The rest comes from taking a comparison and
+# a `tl.where` out of nearly every turn of the loop: with `clear = 0` the kernel is still right, and
+# about 8% slower. In a memory-bound kernel you would never have noticed two instructions. Here
+# they count, and the next figure shows why.
+#
+# The order is worth more than a tenth on this shape, but it has a price. Programs that run side by
+# side now belong to different heads, and share less in L2. With hundreds of short heads the plain
+# order wins, so `kernels_ref` goes longest first among a few heads at a time.
 # </details>
 #
 # ## Rung 4: keys in eight bits
@@ -395,8 +401,8 @@ roofline(attention_causal, "causal")
 figures.cost_of_a_score()
 
 # %% [markdown]
-# The tensor cores are so fast that the few plain instructions of softmax take about as long as a
-# whole product. Still, the products are the larger part, and there is a way to shorten one: on
+# The tensor cores are so fast that softmax, with about a fiftieth of the FLOPs, takes at least as
+# long as a whole product. Still, the products are the larger part, and there is a way to shorten one: on
 # 8-bit integers, tensor cores run at twice the rate.
 #
 # To **quantise** a tile is to replace it by whole-number **codes** from −127 to 127, and one
@@ -582,19 +588,18 @@ def attention_int8_kernel(
     store_rows(out_ptr + base, queries, length, mixed / row_sum[:, None], D)
 
 
-INT8_TILES = {"QUERIES": 128, "KEYS": 64, "num_warps": 8, "num_stages": 3}
-
-
 def attention_int8(q, k, v, causal, out):
     heads, length, d = q.shape
     codes = torch.empty_like(k, dtype=torch.int8)
     steps = torch.empty(heads, triton.cdiv(length, GROUP), dtype=torch.float32, device=k.device)
     quantise_keys(k, codes, steps)
     scale = math.log2(math.e) / math.sqrt(d)
-    grid = (heads, triton.cdiv(length, INT8_TILES["QUERIES"]))
-    attention_int8_kernel[grid](
-        q, codes, steps, v, out, length, scale, causal, D=d, GROUP=GROUP, **INT8_TILES
-    )
+    # A whole group of keys at a time. Smaller GPUs lack the shared memory for three stages of that.
+    stages = 3 if torch.cuda.get_device_capability() == (9, 0) else 2
+    attention_int8_kernel[(heads, triton.cdiv(length, 128))](
+        q, codes, steps, v, out, length, scale, causal,
+        D=d, GROUP=GROUP, QUERIES=128, KEYS=128, num_warps=8, num_stages=stages,
+    )  # fmt: skip
 
 
 # %%
@@ -610,8 +615,16 @@ roofline(attention_int8, "causal")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A small gain. One of two products got twice as fast, softmax got one conversion longer, and there
-# is a new pass over `k`.
+# Next to nothing: a few percent. In the figure, one part of three was halved, so a sixth was the
+# most that you could hope for. But each score now needs a conversion to float32, in the very part
+# that was already holding up the tensor cores, and the kernel itself gains only about half of that.
+# The pass over `k` takes most of the rest. Its cost grows with `length` and not with `length²`, so
+# it matters less on longer sequences.
+#
+# So you paid 1% of error for very little, *on this GPU*. Faster products pay where products are
+# what you wait for, as on a GPU whose tensor cores are slower beside its plain arithmetic. A
+# datasheet's "2×" is about one unit. Before you trade accuracy for it, find out what share of your
+# time that unit has.
 # </details>
 #
 # ## The whole ladder
@@ -620,6 +633,17 @@ roofline(attention_int8, "causal")
 roofline("attention")
 
 # %% [markdown]
-# The first gain came from moving right and the second from not doing work. What is left between
-# you and the roof is softmax: while a program's warps exponentiate, they give the tensor cores
-# nothing to do. Lesson 19 has the tools for that.
+# The large gains came from not doing things: not storing the scores, and not computing the hidden
+# ones. Doing the remaining work in fewer bits hardly showed.
+#
+# You are well ahead of PyTorch's flash backend, and a little over half way to the roof.
+# `kernels_ref` is the same loop with fewer instructions in it. It scales a row's maximum and not
+# its every score, and it has the H100's copy engine fetch the tiles, so no thread works out an
+# address or a mask.
+#
+# The rest of the gap is the hole in the top row of the cost figure. While a program's warps do
+# softmax, they give the tensor cores nothing to do. The cure is to give warps different jobs, so
+# that one team's softmax runs during another's product. FlashAttention-3 does that, and PyTorch's
+# cuDNN backend, which is also written for this chip, takes about a fifth less time than your causal
+# kernel. To arrange it yourself you must say what each warp does and when. The next six lessons go
+# down to that level, and lesson 19 builds such teams for a matmul.

@@ -132,14 +132,14 @@ def cost_of_a_score() -> Figure:
     """Modelled cycles of one SM for a tile of 128 by 64 scores with d = 128. Each product takes
     512. Between them comes softmax, whose exponentials alone take as long as a product."""
     scores, d = 128 * 64, 128
-    product, exponentials, plain = scores * 2 * d / 4096, scores / 16, 5 * scores / 128
+    product, exponentials, plain = scores * 2 * d / 4096, scores / 16, 8 * scores / 128
     units = {
         "tensor cores\n4,096 FLOPs a cycle": [
             ("q · k", 0.0, product),
             ("weights · v", product + exponentials, product),
         ],
         "special function units\n16 results a cycle": [("exp2", product, exponentials)],
-        "plain arithmetic\n128 results a cycle": [("5 instructions a score", product, plain)],
+        "plain arithmetic\n128 results a cycle": [("about 8 instructions a score", product, plain)],
     }
     sheet = figure(2.5)
     axes = sheet.subplots()

@@ -161,7 +161,10 @@ def choose_tiles(q: Tensor, int8: bool) -> Tiles:
         return Tiles(64, 32, 4, 2)
     if row_bytes > 256:
         return Tiles(128, 64, 8, 2)
-    return Tiles(128, 128, 8, 3) if row_bytes == 256 else Tiles(64, 128, 4, 3)
+    if row_bytes < 256:
+        return Tiles(64, 128, 4, 3)
+    # Two small programs share an SM, and one's softmax runs during the other's product.
+    return Tiles(128, 128, 8, 3) if int8 else Tiles(64, 64, 4, 3)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, causal: bool, steps: Tensor | None = None) -> Tensor:
