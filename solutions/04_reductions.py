@@ -88,7 +88,7 @@ for dtype in (torch.bfloat16, torch.float16, torch.float32):
 # After 256, the next bfloat16 is 258. So 256 + 1 rounds back to 256, and does so for ever.
 #
 # > **The rules for every exercise here.** Inputs are 2-D, in float32, float16 or bfloat16, with
-# > from one to a million rows and columns. They may be views, with **any two strides**, but they
+# > between one and a million rows or columns. They may be views, with **any two strides**, but they
 # > span fewer than 2³¹ elements. `out` is 1-D, contiguous and float32, and starts as garbage.
 # > Convert to float32 before any arithmetic. Python may allocate tensors, zero them, take views
 # > and launch your kernels, but not compute or copy.
@@ -153,7 +153,8 @@ def columns_as_rows(x, out):
 run(columns_as_rows, torch.randn(256, 32), torch.zeros(32))
 
 # %% [markdown]
-# One eighth. It is the problem of lesson 3: neighbours in the tile are a whole row apart in
+# One eighth: divide the bytes by the sectors, and you get 4 of each 32.
+# It is the problem of lesson 3: neighbours in the tile are a whole row apart in
 # memory, so each of them costs a sector.
 #
 # The way out is to notice that the direction in which you *read* need not be the direction in
@@ -172,6 +173,11 @@ figures.strips()
 #
 # Complete `strip_sum`. `cols` is a 1-D tile of `COLS` column numbers, some of which may be past
 # `width`. Return, for each, the sum of rows `first` to `last - 1`, taking `ROWS` rows a step.
+#
+# Either kind of accumulator passes, but here the small one is faster. These tiles hold 8,192
+# elements, and an accumulator of that size takes up registers that could be receiving loads. Keep
+# one number for each column, and reduce each tile as it arrives.
+#
 # **Budget:** on a contiguous `x`, at least 90% of each sector used, in tiles of at most 32,768
 # elements.
 
@@ -182,13 +188,13 @@ def strip_sum(
     x_ptr, row_stride, col_stride, cols, width, first, last, ROWS: tl.constexpr, COLS: tl.constexpr
 ):
     ### BEGIN SOLUTION
-    total = tl.zeros([ROWS, COLS], dtype=tl.float32)
+    total = tl.zeros([COLS], dtype=tl.float32)
     for start in range(first, last, ROWS):
         rows = start + tl.arange(0, ROWS)
         pointers = x_ptr + rows[:, None] * row_stride + cols[None, :] * col_stride
         inside = (rows[:, None] < last) & (cols[None, :] < width)
-        total += tl.load(pointers, mask=inside, other=0.0).to(tl.float32)
-    return tl.sum(total, axis=0)
+        total += tl.sum(tl.load(pointers, mask=inside, other=0.0).to(tl.float32), axis=0)
+    return total
     ### END SOLUTION
 
 
@@ -276,7 +282,7 @@ figures.lost_update()
 # The same op, on a grid of strips by chunks. Write the kernel's body, and whatever has to happen
 # before the launch. The last chunk may be short.
 #
-# **Budget:** on 32,768 × 16, the work must be spread as if over at least 16 equal programs, with
+# **Budget:** on 65,536 × 16, the work must be spread as if over at least 16 equal programs, with
 # at most one atomic addition for every 16 elements of `x`.
 
 
@@ -297,12 +303,12 @@ def sum_columns_atomic_kernel(
 
 def sum_columns_atomic(x, out):
     height, width = x.shape
-    grid = triton.cdiv(width, 64), triton.cdiv(height, 1024)
+    grid = triton.cdiv(width, 64), triton.cdiv(height, 2048)
     ### BEGIN SOLUTION
     out.zero_()
     ### END SOLUTION
     sum_columns_atomic_kernel[grid](
-        x, out, height, width, *x.stride(), CHUNK=1024, ROWS=64, COLS=64
+        x, out, height, width, *x.stride(), CHUNK=2048, ROWS=128, COLS=64
     )
 
 
@@ -310,7 +316,7 @@ def sum_columns_atomic(x, out):
 check(sum_columns_atomic)
 
 # %% [markdown]
-# **Predict.** On the tall matrix, four programs have become 2,048, and 512 of them queue at each
+# **Predict.** On the tall matrix, four programs have become 1,024, and 256 of them queue at each
 # element of `out`. How much of the gain does the queue take back?
 
 # %%
@@ -319,14 +325,14 @@ roofline(sum_columns_atomic, "tall")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Hardly any. There is one atomic addition for every 1,024 elements read, and the bus has plenty
+# Hardly any. There is one atomic addition for every 2,048 elements read, and the bus has plenty
 # to do while they are served. Atomics have a name for being slow, which they earn only when you
 # use one for every element.
 # </details>
 #
 # ## The same answer twice: two stages
 #
-# Their real price is another. The queue forms in a different order on every run, and floating
+# Their real price is not time. The queue forms in a different order on every run, and floating
 # point rounds after each addition, so the order shows in the result.
 #
 # **Predict.** These are the same 512 pieces, added up in 100 different orders. How many different
@@ -358,7 +364,7 @@ figures.two_stages()
 # row for each chunk. Then write the Python side. Think about which dtype the scratch needs, and
 # look closely at the second stage before you write a kernel for it.
 #
-# **Budget:** no atomics. On 32,768 × 16, the work must be spread as if over at least 16 equal
+# **Budget:** no atomics. On 65,536 × 16, the work must be spread as if over at least 16 equal
 # programs, and stay within 1.1 times the least bytes.
 
 
@@ -379,11 +385,11 @@ def chunk_sums_kernel(
 
 def sum_columns_two_stage(x, out):
     height, width = x.shape
-    strips, chunks = triton.cdiv(width, 64), triton.cdiv(height, 1024)
+    strips, chunks = triton.cdiv(width, 64), triton.cdiv(height, 2048)
     ### BEGIN SOLUTION
     partials = torch.empty(chunks, width, dtype=torch.float32, device=x.device)
     chunk_sums_kernel[(strips, chunks)](
-        x, partials, height, width, *x.stride(), CHUNK=1024, ROWS=64, COLS=64
+        x, partials, height, width, *x.stride(), CHUNK=2048, ROWS=128, COLS=64
     )
     sum_columns(partials, out)
     ### END SOLUTION
@@ -402,7 +408,7 @@ roofline(sum_columns_two_stage)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A few per cent. The second stage gets a matrix with a thousandth of the rows, still in L2 from
+# A few per cent. The second stage gets a matrix of only 256 rows, still in L2 from
 # having just been written, so it hardly matters how badly it is spread. And the atomic version
 # had two launches as well: `out.zero_()` is a kernel too.
 # </details>
@@ -429,7 +435,7 @@ figures.either_way()
 # repeats a vector for every row, and with it this op is a matrix-vector product.
 #
 # The kernel is the first stage for `dim=0`, and you can start from a copy of your own code. In
-# Python, turn the other case into that one, then run both stages.
+# Python, turn the other case into that one, then run both stages. Chunks of 1,024 and tiles of 64 × 64 work well.
 #
 # **Budget:** no atomics. On 16 × 32,768 with `dim=1`, the work must be spread as if over at least
 # 16 equal programs, and stay within 1.1 times the least bytes.
@@ -444,14 +450,14 @@ def mul_sum_kernel(
     strip, chunk = tl.program_id(0), tl.program_id(1)
     cols = strip * COLS + tl.arange(0, COLS)
     ### BEGIN SOLUTION
-    total = tl.zeros([ROWS, COLS], dtype=tl.float32)
+    total = tl.zeros([COLS], dtype=tl.float32)
     for start in range(chunk * CHUNK, tl.minimum((chunk + 1) * CHUNK, height), ROWS):
         r, c = start + tl.arange(0, ROWS)[:, None], cols[None, :]
         inside = (r < height) & (c < width)
         a = tl.load(a_ptr + r * a_row_stride + c * a_col_stride, mask=inside, other=0.0)
         b = tl.load(b_ptr + r * b_row_stride + c * b_col_stride, mask=inside, other=0.0)
-        total += a.to(tl.float32) * b.to(tl.float32)
-    tl.store(partial_ptr + chunk * width + cols, tl.sum(total, axis=0), mask=cols < width)
+        total += tl.sum(a.to(tl.float32) * b.to(tl.float32), axis=0)
+    tl.store(partial_ptr + chunk * width + cols, total, mask=cols < width)
     ### END SOLUTION
 
 

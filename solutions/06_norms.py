@@ -322,7 +322,7 @@ roofline(rms_backward_separate)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Three fifths. Both kernels read `dy` and `x`, which makes five trips where three are needed. L2
+# Three fifths, and they get about half. Both kernels read `dy` and `x`, which makes five trips where three are needed. L2
 # cannot help this time, because the first kernel has pulled hundreds of megabytes through it
 # before the second begins.
 # </details>
@@ -401,9 +401,10 @@ roofline(rms_backward_fused)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Most of it. The scratch and the second launch cost a little. The rest is the thinner crowd: while
-# a program adds up a row, it has no load under way, and its SM has only one other program to turn
-# to.
+# Very nearly: with only this many programs there are still megabytes of loads under way. It is
+# not quite on the roof. The scratch and the second launch cost a little, and so does the thinner
+# crowd. While a program adds up a row it asks for nothing, and its SM has only one other program
+# to turn to.
 # </details>
 #
 # ## Handing it to autograd
@@ -508,6 +509,23 @@ tokens = torch.randn(32, 4, generator=torch.Generator().manual_seed(0))
 run(fit, tokens, F.rms_norm(tokens, (4,), torch.tensor([1.0, 2.0, 3.0, 4.0])))
 
 # %% [markdown]
+# **Predict.** A training step runs both directions. Against PyTorch's own RMSNorm, in which of
+# the two have you saved more time?
+
+# %%
+figures.training_step()
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# On the way back, by far. PyTorch's forward is one fused kernel, like yours. Its backward has a
+# kernel for each gradient, like `rms_backward_separate`.
+#
+# These bars show the GPU's time alone. A `Function` written in Python also keeps the host busy.
+# That is hidden while the GPU has work in its queue, but on a small batch it may be all that you
+# see. Lesson 20 measures it.
+# </details>
+#
 # ## What is left
 #
 # LayerNorm's backward is one term away. That norm also ignores a shift of the whole row, so by the

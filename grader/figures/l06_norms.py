@@ -19,6 +19,7 @@ from grader.figures.style import (
     illustration,
     label,
 )
+from grader.recorded import recording
 
 
 def _rows(axes: Axes, x: float, y: float, width: float, colours: list[str], name: str) -> None:
@@ -192,4 +193,28 @@ def the_record() -> Figure:
     for start, end, y, text in flows:
         arrow(axes, (start, y), (end, y), lw=2)
         label(axes, (start + end) / 2, y - 0.7, text, ha="center")
+    return sheet
+
+
+@illustration
+def training_step() -> Figure:
+    """Recorded times of RMSNorm's forward and backward, end to end, for PyTorch, this lesson's
+    solutions and the reference kernels."""
+    recorded = recording()
+    names = ["PyTorch", "our solutions", "kernels_ref"]
+    sheet = figure(2.5)
+    axes = sheet.subplots()
+    start = np.zeros(len(names))
+    for direction, ladder, rung, colour in (
+        ("forward", "rms_norm", "rms_norm_fused", TINTS[0]),
+        ("backward", "rms_norm_backward", "rms_backward_fused", TINTS[2]),
+    ):
+        record = recorded.ladders[ladder]
+        known = record.rivals["tokens"] | {names[1]: record.rungs[rung]["tokens"].microseconds}
+        times = np.array([known[name] for name in names])
+        bars = axes.barh(names, times, left=start, color=colour)
+        axes.bar_label(bars, [f"{direction} {time:.0f}" for time in times], label_type="center")
+        start += times
+    axes.invert_yaxis()
+    axes.set_xlabel(f"microseconds for 16,384 × 4,096 in bfloat16, measured on an {recorded.gpu}")
     return sheet

@@ -181,11 +181,11 @@ sum_columns = Exercise(
     ladder=COLUMNS,
     workloads=["wide", "tall"],
     hints=[
-        "It is `sum_rows` with one more dimension. The accumulator is `ROWS × COLS`, and the loop "
+        "It is `sum_rows` with one more dimension. The accumulator is `COLS` zeros, and the loop "
         "is `range(first, last, ROWS)`.",
         "Build pointers and mask from `rows[:, None]` and `cols[None, :]`. The mask needs both "
         "`< last` and `< width`.",
-        "The rows are axis 0 of the accumulator, so return `tl.sum(total, axis=0)`.",
+        "The rows are axis 0 of the tile, so each step adds `tl.sum(tile, axis=0)`, in float32.",
     ],
     points=3,
 )
@@ -195,7 +195,7 @@ sum_columns_atomic = Exercise(
     "triton",
     spec=partial(summed, 0),
     cases=sum_cases(0),
-    metered=matrix(32_768, 16, trap=STEPS_LOST),
+    metered=matrix(65_536, 16, trap=STEPS_LOST),
     budgets=[
         SPREAD,
         Budget(
@@ -224,7 +224,7 @@ sum_columns_two_stage = Exercise(
     "triton",
     spec=partial(summed, 0),
     cases=sum_cases(0),
-    metered=matrix(32_768, 16, trap=STEPS_LOST),
+    metered=matrix(65_536, 16, trap=STEPS_LOST),
     budgets=[
         NO_ATOMICS,
         SPREAD,

@@ -9,7 +9,7 @@ from kernels_ref.checks import checked
 from kernels_ref.ops._partials import add_partials
 
 TILE = 4096
-PROGRAMS_PER_SM = 4
+PROGRAMS_PER_SM = 8
 LEAST_STEPS = 4  # a shorter chunk is not worth a second launch
 
 
@@ -38,14 +38,14 @@ def mul_sum_kernel(
     cols = program % strips * COLS + tl.arange(0, COLS)
     a_ptr += item * a_batch_stride + cols[None, :] * a_col_stride
     b_ptr += item * b_batch_stride + cols[None, :] * b_col_stride
-    total = tl.zeros([ROWS, COLS], tl.float32)
+    total = tl.zeros([COLS], tl.float32)  # a 2-D one would take the registers that loads need
     for step in range(tl.cdiv(tl.minimum(chunk, depth - first), ROWS)):
         rows = (first + step * ROWS + tl.arange(0, ROWS))[:, None]
         inside = (rows < depth) & (cols < width)[None, :]
         a = tl.load(a_ptr + rows * a_row_stride, inside, 0.0)
         b = tl.load(b_ptr + rows * b_row_stride, inside, 0.0)
-        total += a.to(tl.float32) * b.to(tl.float32)
-    tl.store(out_ptr + slot * width + cols, tl.sum(total, 0), cols < width)
+        total += tl.sum(a.to(tl.float32) * b.to(tl.float32), 0)
+    tl.store(out_ptr + slot * width + cols, total, cols < width)
 
 
 class Plan(NamedTuple):
@@ -64,7 +64,8 @@ def plan(a: Tensor, b: Tensor) -> Plan:
     cols = min(triton.next_power_of_2(width), TILE // rows)
     sms = torch.cuda.get_device_properties(a.device).multi_processor_count
     chunks = max(PROGRAMS_PER_SM * sms // (batch * triton.cdiv(width, cols)), 1)
-    return Plan(rows, cols, rows * max(triton.cdiv(depth, rows * chunks), LEAST_STEPS), 4)
+    steps = max(triton.cdiv(depth, rows * chunks), LEAST_STEPS)
+    return Plan(rows, cols, rows * steps, 8 if widest == 1 else 4)
 
 
 def as_batches(a: Tensor, b: Tensor, dim: int) -> tuple[Tensor, Tensor]:

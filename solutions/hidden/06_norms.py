@@ -13,7 +13,7 @@ def constant(draw, *shape):
 def shared(arguments):
     case = partial(lesson.rows, arguments)
     return [
-        case((1, 1), eps=1.0),
+        case((1, 1), eps=10.0),
         case((19, 129), "bfloat16", weights="float32", trap=mistakes.LOW_PRECISION),
         case((3, 64), about="constant rows", values=constant, trap=lesson.EPSILON),
         case((2, 1025), stride=2048, trap=mistakes.STRIDES),
