@@ -276,34 +276,34 @@ figures.near_and_far()
 # images, so the grid gets a third dimension to choose one. `out` has twice the height and width.
 # Compute in float32.
 #
-# `rows` and `cols` are positions in `out`, already shaped for broadcasting. Leave the finished tile
-# in `blend`.
+# Each program makes a run of one row of `out`, at `row` and `cols`. Leave the finished tile in
+# `blend`.
 
 
 # %%
 @triton.jit
-def resize2x_gather_kernel(x_ptr, out_ptr, height, width, ROWS: tl.constexpr, COLS: tl.constexpr):
-    cols = tl.program_id(0) * COLS + tl.arange(0, COLS)[None, :]
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
+def resize2x_gather_kernel(x_ptr, out_ptr, height, width, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    cols = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     x_ptr += tl.program_id(2) * height * width
     out_ptr += tl.program_id(2) * 4 * height * width
-    mask = (rows < 2 * height) & (cols < 2 * width)
+    mask = cols < 2 * width
     ### BEGIN SOLUTION
-    near_row, near_col = rows // 2, cols // 2
-    far_row = tl.minimum(tl.maximum(near_row + tl.where(rows % 2 == 0, -1, 1), 0), height - 1)
+    near_row, near_col = row // 2, cols // 2
+    far_row = tl.minimum(tl.maximum(near_row + tl.where(row % 2 == 0, -1, 1), 0), height - 1)
     far_col = tl.minimum(tl.maximum(near_col + tl.where(cols % 2 == 0, -1, 1), 0), width - 1)
     blend = 9 / 16 * tl.load(x_ptr + near_row * width + near_col, mask=mask).to(tl.float32)
     blend += 3 / 16 * tl.load(x_ptr + near_row * width + far_col, mask=mask).to(tl.float32)
     blend += 3 / 16 * tl.load(x_ptr + far_row * width + near_col, mask=mask).to(tl.float32)
     blend += 1 / 16 * tl.load(x_ptr + far_row * width + far_col, mask=mask).to(tl.float32)
     ### END SOLUTION
-    tl.store(out_ptr + rows * (2 * width) + cols, blend, mask=mask)
+    tl.store(out_ptr + row * (2 * width) + cols, blend, mask=mask)
 
 
 def resize2x_gather(x, out):
     batch, channels, height, width = x.shape
-    grid = (triton.cdiv(2 * width, 128), triton.cdiv(2 * height, 16), batch * channels)
-    resize2x_gather_kernel[grid](x, out, height, width, ROWS=16, COLS=128)
+    grid = (2 * height, triton.cdiv(2 * width, 1024), batch * channels)
+    resize2x_gather_kernel[grid](x, out, height, width, BLOCK=1024)
 
 
 # %%
@@ -341,18 +341,19 @@ figures.interleaving()
 # %% [markdown]
 # ### Exercise: `resize2x_interleaved`
 #
-# The same tensors as before, but `rows` and `cols` are now positions in `x`. The kernel widens three
+# The same tensors as before, but `row` and `cols` are now positions in `x`. The kernel widens three
 # rows, so that step has a function of its own: one `triton.jit` function may call another. Finish
 # `widened`, then blend its three results into the `upper` and `lower` rows of the output.
 #
-# **Budget:** on two 32 × 128 images, at most 10 elements loaded for each pixel of `x`, and stores
+# **Budget:** on a 16 × 512 image, at most 10 elements loaded for each pixel of `x`, and stores
 # that use at least 90% of each sector.
 
 
 # %%
 @triton.jit
-def widened(row_ptr, cols, width, mask):
-    """Columns `cols` of the rows at `row_ptr`, in float32, at twice the width."""
+def widened(row_ptr, cols, width):
+    """Columns `cols` of the row at `row_ptr`, in float32, as a tile of twice the length."""
+    mask = cols < width
     ### BEGIN SOLUTION
     left = tl.load(row_ptr + tl.maximum(cols - 1, 0), mask=mask).to(tl.float32)
     centre = tl.load(row_ptr + cols, mask=mask).to(tl.float32)
@@ -362,30 +363,26 @@ def widened(row_ptr, cols, width, mask):
 
 
 @triton.jit
-def resize2x_interleaved_kernel(
-    x_ptr, out_ptr, height, width, ROWS: tl.constexpr, COLS: tl.constexpr
-):
-    cols = tl.program_id(0) * COLS + tl.arange(0, COLS)[None, :]
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)[:, None]
+def resize2x_interleaved_kernel(x_ptr, out_ptr, height, width, BLOCK: tl.constexpr):
+    row = tl.program_id(0)
+    cols = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     x_ptr += tl.program_id(2) * height * width
     out_ptr += tl.program_id(2) * 4 * height * width
-    mask = (rows < height) & (cols < width)
     ### BEGIN SOLUTION
-    above = widened(x_ptr + tl.maximum(rows - 1, 0) * width, cols, width, mask)
-    here = widened(x_ptr + rows * width, cols, width, mask)
-    below = widened(x_ptr + tl.minimum(rows + 1, height - 1) * width, cols, width, mask)
+    above = widened(x_ptr + tl.maximum(row - 1, 0) * width, cols, width)
+    here = widened(x_ptr + row * width, cols, width)
+    below = widened(x_ptr + tl.minimum(row + 1, height - 1) * width, cols, width)
     upper, lower = 0.75 * here + 0.25 * above, 0.75 * here + 0.25 * below
     ### END SOLUTION
-    out_cols = tl.program_id(0) * 2 * COLS + tl.arange(0, 2 * COLS)[None, :]
-    out_mask = (rows < height) & (out_cols < 2 * width)
-    tl.store(out_ptr + (2 * rows) * (2 * width) + out_cols, upper, mask=out_mask)
-    tl.store(out_ptr + (2 * rows + 1) * (2 * width) + out_cols, lower, mask=out_mask)
+    out_cols = tl.program_id(1) * 2 * BLOCK + tl.arange(0, 2 * BLOCK)
+    tl.store(out_ptr + (2 * row) * (2 * width) + out_cols, upper, mask=out_cols < 2 * width)
+    tl.store(out_ptr + (2 * row + 1) * (2 * width) + out_cols, lower, mask=out_cols < 2 * width)
 
 
 def resize2x_interleaved(x, out):
     batch, channels, height, width = x.shape
-    grid = (triton.cdiv(width, 128), triton.cdiv(height, 4), batch * channels)
-    resize2x_interleaved_kernel[grid](x, out, height, width, ROWS=4, COLS=128)
+    grid = (height, triton.cdiv(width, 512), batch * channels)
+    resize2x_interleaved_kernel[grid](x, out, height, width, BLOCK=512)
 
 
 # %%

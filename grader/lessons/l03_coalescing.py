@@ -147,9 +147,15 @@ def _blended(
     return x
 
 
+def _with_zeros(x: torch.Tensor, rows: int) -> torch.Tensor:
+    """The resize of `x` between columns of zeros, and with this many rows of them at each end."""
+    whole = resized(torch.nn.functional.pad(x, (1, 1, rows, rows)))
+    return whole[..., 2 * rows : 2 * (rows + x.shape[2]), 2:-2]
+
+
 RESIZE = Ladder(
     "resize2x",
-    workloads={"features": images(4, 96, 256, 256, "float16")},
+    workloads={"features": images(1, 96, 512, 512, "float16")},
     flops=lambda arguments: 7 * math.prod(arguments["out"].shape),
     pytorch=resized,
     reference="resize2x",
@@ -157,14 +163,20 @@ RESIZE = Ladder(
 RESIZE_CASES = [
     images(1, 1, 2, 4),
     images(1, 1, 5, 3),
-    images(2, 3, 4, 7),
-    images(1, 1, 10, 140, "float16"),
+    images(2, 2, 3, 7),
+    images(1, 1, 3, 600, "float16"),
 ]
 FAR_SIDE = Mistake(
     "far_side",
     "The far pixel is taken from the wrong side",
     "An even output is the first half of its pixel, so it leans on the pixel before. An odd one "
     "leans on the pixel after.",
+)
+DARK_EDGES = Mistake(
+    "dark_edges",
+    "The border is blended with zeros",
+    "A masked load gives no pixel. Clamp the neighbour's index, so that the edge pixel is loaded "
+    "in its place.",
 )
 RESIZE_LOOKALIKES = [
     *(Lookalike(FAR_SIDE, partial(_blended, sides=s)) for s in ((-1, -1), (1, -1), (-1, 1))),
@@ -176,15 +188,7 @@ RESIZE_LOOKALIKES = [
         ),
         lambda x: _blended(x, far_weight=0.75),
     ),
-    Lookalike(
-        Mistake(
-            "dark_edges",
-            "The border is blended with zeros",
-            "A masked load gives no pixel. Clamp the neighbour's index, so that the edge pixel "
-            "is loaded in its place.",
-        ),
-        lambda x: resized(torch.nn.functional.pad(x, (1, 1, 1, 1)))[..., 2:-2, 2:-2],
-    ),
+    *(Lookalike(DARK_EDGES, partial(_with_zeros, rows=rows)) for rows in (0, 1)),
 ]
 
 resize2x_gather = Exercise(
@@ -192,12 +196,12 @@ resize2x_gather = Exercise(
     "triton",
     spec=resized,
     cases=RESIZE_CASES,
-    metered=images(1, 2, 32, 128, "float16"),
+    metered=images(1, 1, 16, 512, "float16"),
     lookalikes=RESIZE_LOOKALIKES,
     ladder=RESIZE,
     workloads=["features"],
     hints=[
-        "Work out four index tiles first. The near column is `cols // 2`. The far one is one less "
+        "Work out the four indices first. The near column is `cols // 2`. The far one is one less "
         "where `cols` is even and one more where it is odd. Rows go the same way.",
         "`tl.where(cols % 2 == 0, -1, 1)` is the step to the far column. Clamp the sum to between "
         "0 and `width - 1`.",
@@ -211,7 +215,7 @@ resize2x_interleaved = Exercise(
     "triton",
     spec=resized,
     cases=RESIZE_CASES,
-    metered=images(1, 2, 32, 128, "float16"),
+    metered=images(1, 1, 16, 512, "float16"),
     lookalikes=RESIZE_LOOKALIKES,
     budgets=[
         Budget(
@@ -238,7 +242,7 @@ resize2x_interleaved = Exercise(
         "`widened` makes three loads: at `cols`, and at its clamped neighbours on either side. The "
         "even outputs lean left, and the odd ones right.",
         "It returns `tl.interleave(0.75 * centre + 0.25 * left, 0.75 * centre + 0.25 * right)`.",
-        "`here = widened(x_ptr + rows * width, cols, width, mask)`. Do the same for the clamped "
+        "`here = widened(x_ptr + row * width, cols, width)`. Do the same for the clamped "
         "rows above and below, then blend each of those with `here`.",
     ],
     points=3,

@@ -1,5 +1,9 @@
-"""Each thread loads four neighbouring pixels at once, and one more on either side. From three such
-rows it makes two runs of eight, so no value has to change threads."""
+"""Each thread loads a group of four neighbouring pixels at once, and one more on either side. From
+three such rows it makes two runs of eight.
+
+The groups of all rows and images are numbered through. In a tile of rows by columns, the compiler
+would line the threads of each clamped load up down the rows, where they do not coalesce.
+"""
 
 import torch
 import triton
@@ -7,9 +11,8 @@ import triton.language as tl
 from torch import Tensor
 
 from kernels_ref.checks import checked
-from kernels_ref.ops._patches import corner, cover
 
-POSITIONS, WIDEST = 512, 256
+GROUPS = 128  # one for each thread of a program
 
 
 @triton.jit
@@ -19,20 +22,22 @@ def _blend(near: tl.tensor, far: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _widened(
-    row_ptr: tl.tensor, firsts: tl.tensor, width: tl.tensor, WHOLE: tl.constexpr
+    row_ptr: tl.tensor, first: tl.tensor, width: tl.tensor, WHOLE: tl.constexpr
 ) -> tl.tensor:
-    """Columns firsts..firsts+3 as eight. WHOLE says that no four hang over the row's end."""
-    cols = firsts[:, :, None] + tl.arange(0, 4)
+    """Columns first..first+3 as eight."""
+    before = tl.load(row_ptr + tl.maximum(first - 1, 0)).to(tl.float32)
+    after = tl.load(row_ptr + tl.minimum(first + 4, width - 1)).to(tl.float32)
     if WHOLE:
-        four = tl.load(row_ptr[:, :, None] + cols, cols < width)
+        four = tl.load((row_ptr + first)[:, None] + tl.arange(0, 4)).to(tl.float32)
+        evens, odds = tl.split(tl.reshape(four, (four.shape[0], 2, 2)))
+        p0, p2 = tl.split(evens)
+        p1, p3 = tl.split(odds)
     else:
-        four = tl.load(row_ptr[:, :, None] + tl.minimum(cols, width - 1))
-    before = tl.load(row_ptr + tl.maximum(firsts - 1, 0), firsts < width).to(tl.float32)
-    after = tl.load(row_ptr + tl.minimum(firsts + 4, width - 1)).to(tl.float32)
-    four = four.to(tl.float32)
-    evens, odds = tl.split(tl.reshape(four, (four.shape[0], four.shape[1], 2, 2)))
-    p0, p2 = tl.split(evens)
-    p1, p3 = tl.split(odds)
+        p0 = tl.load(row_ptr + first).to(tl.float32)
+        p1 = tl.load(row_ptr + tl.minimum(first + 1, width - 1)).to(tl.float32)
+        p2 = tl.load(row_ptr + tl.minimum(first + 2, width - 1)).to(tl.float32)
+        p3 = tl.load(row_ptr + tl.minimum(first + 3, width - 1)).to(tl.float32)
+        four = tl.interleave(tl.join(p0, p2), tl.join(p1, p3))
     lefts = tl.interleave(tl.join(before, p1), tl.join(p0, p2))
     rights = tl.interleave(tl.join(p1, p3), tl.join(p2, after))
     return tl.interleave(_blend(four, lefts), _blend(four, rights))
@@ -42,25 +47,27 @@ def _widened(
 def _kernel(
     x_ptr: tl.tensor,
     out_ptr: tl.tensor,
-    lines: tl.tensor,
+    groups: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
-    ROWS: tl.constexpr,
-    COLS: tl.constexpr,
+    GROUPS: tl.constexpr,
     WHOLE: tl.constexpr,
+    INDEX: tl.constexpr,
 ) -> None:
-    """All the images' rows are numbered through as `lines`, so that small images share a tile."""
-    top, left = corner(width, ROWS, COLS)
-    line = top + tl.arange(0, ROWS)[:, None]
-    firsts = left.to(tl.int32) + 4 * tl.arange(0, COLS // 4)[None, :]
-    read = tl.minimum(line, lines - 1)
-    row, row_ptr = read % height, x_ptr + read * width
-    above = _widened(row_ptr - tl.where(row > 0, width, 0), firsts, width, WHOLE)
-    here = _widened(row_ptr, firsts, width, WHOLE)
-    below = _widened(row_ptr + tl.where(row < height - 1, width, 0), firsts, width, WHOLE)
-    cols = 2 * firsts[:, :, None] + tl.arange(0, 8)
-    upper_ptr = out_ptr + line[:, :, None] * 4 * width + cols
-    mask = (line[:, :, None] < lines) & (cols < 2 * width)
+    """WHOLE says that the width is a multiple of four."""
+    across = (width + 3) // 4
+    if WHOLE:
+        width = 4 * across  # the same number, but now the compiler knows its alignment
+    group = tl.program_id(0).to(INDEX) * GROUPS + tl.arange(0, GROUPS)
+    read = tl.minimum(group, groups - 1)
+    line, first = read // across, read % across * 4
+    row, row_ptr = line % height, x_ptr + line * width
+    above = _widened(row_ptr - tl.where(row > 0, width, 0), first, width, WHOLE)
+    here = _widened(row_ptr, first, width, WHOLE)
+    below = _widened(row_ptr + tl.where(row < height - 1, width, 0), first, width, WHOLE)
+    cols = 2 * first[:, None] + tl.arange(0, 8)
+    upper_ptr = out_ptr + (4 * line * width)[:, None] + cols
+    mask = (group < groups)[:, None] & (cols < 2 * width)
     tl.store(upper_ptr, _blend(here, above), mask)
     tl.store(upper_ptr + 2 * width, _blend(here, below), mask)
 
@@ -75,10 +82,10 @@ def resize2x(x: Tensor) -> Tensor:
         raise ValueError(f"resize2x takes rows of fewer than 2**29 pixels, not {width:,}")
     out = x.new_empty((batch, channels, 2 * height, 2 * width))
     if x.numel():
-        lines = batch * channels * height
-        programs, rows, cols = cover(lines, max(width, 4), POSITIONS, WIDEST)
+        groups = batch * channels * height * triton.cdiv(width, 4)
+        index = tl.int32 if out.numel() < 2**31 else tl.int64
         with torch.cuda.device_of(x):
-            _kernel[(programs,)](
-                x.contiguous(), out, lines, height, width, rows, cols, width % 4 == 0
+            _kernel[(triton.cdiv(groups, GROUPS),)](
+                x.contiguous(), out, groups, height, width, GROUPS, width % 4 == 0, index
             )
     return out

@@ -7,7 +7,6 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from kernels_ref.checks import checked
-from kernels_ref.ops._patches import corner, cover
 
 POSITIONS = 1024
 
@@ -23,8 +22,9 @@ def _kernel(
     COLS: tl.constexpr,
 ) -> None:
     """(a, b) to (out,), or (a, b, grad) to (grad_a, grad_b)."""
-    top, left = corner(width, ROWS, COLS)
-    rows, cols = top + tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLS)[None, :]
+    program, across = tl.program_id(0), (width - 1) // COLS + 1
+    rows = (program // across).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    cols = (program % across).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     mask, offsets = (rows < height) & (cols < width), rows * width + cols
     a = tl.load(inputs[0] + rows * strides[0] + cols * strides[1], mask).to(tl.float32)
     b = tl.load(inputs[1] + rows * strides[2] + cols * strides[3], mask).to(tl.float32)
@@ -46,7 +46,9 @@ def _launch(inputs: tuple[Tensor, ...], *dtypes: torch.dtype) -> tuple[Tensor, .
         height = first.numel() // width
         matrices = tuple(x.reshape(height, width) for x in inputs)
         strides = tuple(stride for x in matrices for stride in x.stride())
-        programs, rows, cols = cover(height, width, POSITIONS, POSITIONS)
+        cols = min(triton.next_power_of_2(width), POSITIONS)
+        rows = POSITIONS // cols
+        programs = triton.cdiv(height, rows) * triton.cdiv(width, cols)
         with torch.cuda.device_of(first):
             _kernel[(programs,)](matrices, strides, outputs, height, width, rows, cols)
     return outputs

@@ -5,8 +5,8 @@ IMAGES = [
     images(1, 1, 1, 1),
     images(1, 2, 1, 9),
     images(2, 1, 9, 1, "float16"),
-    images(1, 1, 3, 261, "bfloat16"),
-    images(1, 2, 35, 6),
+    images(1, 1, 2, 1025, "bfloat16"),
+    images(1, 1, 19, 6),
 ]
 
 CASES = {

@@ -3,22 +3,20 @@ from answers import Wrong
 STRIDED_STORES = """
 @triton.jit
 def quarters(x_ptr, out_ptr, height, width):
-    cols = tl.program_id(0) * 64 + tl.arange(0, 64)[None, :]
-    rows = tl.program_id(1) * 8 + tl.arange(0, 8)[:, None]
+    row, cols = tl.program_id(0), tl.program_id(1) * 256 + tl.arange(0, 256)
     x_ptr += tl.program_id(2) * height * width
     out_ptr += tl.program_id(2) * 4 * height * width
-    mask = (rows < height) & (cols < width)
-    here = widened(x_ptr + rows * width, cols, width, mask)
+    here = widened(x_ptr + row * width, cols, width)
     for half in tl.static_range(2):
-        far = tl.minimum(tl.maximum(rows + 2 * half - 1, 0), height - 1)
-        blend = 0.75 * here + 0.25 * widened(x_ptr + far * width, cols, width, mask)
-        even, odd = tl.split(tl.reshape(blend, (8, 64, 2)))
-        tl.store(out_ptr + (2 * rows + half) * 2 * width + 2 * cols, even, mask)
-        tl.store(out_ptr + (2 * rows + half) * 2 * width + 2 * cols + 1, odd, mask)
+        far = tl.minimum(tl.maximum(row + 2 * half - 1, 0), height - 1)
+        blend = 0.75 * here + 0.25 * widened(x_ptr + far * width, cols, width)
+        even, odd = tl.split(tl.reshape(blend, (256, 2)))
+        tl.store(out_ptr + (2 * row + half) * 2 * width + 2 * cols, even, cols < width)
+        tl.store(out_ptr + (2 * row + half) * 2 * width + 2 * cols + 1, odd, cols < width)
 
 def resize2x_interleaved(x, out):
     batch, channels, height, width = x.shape
-    grid = (triton.cdiv(width, 64), triton.cdiv(height, 8), batch * channels)
+    grid = (height, triton.cdiv(width, 256), batch * channels)
     quarters[grid](x, out, height, width)
 """
 
@@ -67,12 +65,6 @@ WRONG = [
             "tl.maximum(cols - 1, 0), mask=mask": "cols - 1, mask=mask & (cols > 0), other=0",
             "tl.minimum(cols + 1, width - 1), mask=mask": (
                 "cols + 1, mask=mask & (cols + 1 < width), other=0"
-            ),
-            "tl.maximum(rows - 1, 0) * width, cols, width, mask": (
-                "(rows - 1) * width, cols, width, mask & (rows > 0)"
-            ),
-            "tl.minimum(rows + 1, height - 1) * width, cols, width, mask": (
-                "(rows + 1) * width, cols, width, mask & (rows + 1 < height)"
             ),
         },
     ),

@@ -20,6 +20,7 @@ def assert_right(x):
         ((1, 2, 3, 260), torch.float16),
         ((1, 2, 1, 261), torch.bfloat16),
         ((3, 1, 50, 2), torch.float32),
+        ((2, 1, 3, 4), torch.float16),
     ],
     ids=str,
 )

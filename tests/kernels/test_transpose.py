@@ -29,17 +29,17 @@ def test_bad_input_is_named(device):
         kernels_ref.transpose(torch.zeros(3, device=device))
 
 
-@given(st.integers(1, 2**20), st.integers(1, 2**20))
-def test_a_tile_is_bounded_and_more_than_half_full_each_way(height, width):
-    rows, cols = transpose._tile(height, width)
+@given(st.integers(1, 2**20), st.integers(1, 2**20), st.sampled_from([64, 128]))
+def test_a_tile_is_bounded_and_more_than_half_full_each_way(height, width, side):
+    rows, cols = transpose._tile(height, width, side)
     assert rows.bit_count() == cols.bit_count() == 1
-    assert rows * cols <= transpose.SIDE**2
+    assert rows * cols <= side**2
     assert rows < 2 * height and cols < 2 * width
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
-@pytest.mark.parametrize("shape", [(4096, 4096), (4095, 4097), (70_000, 4, 8)])
+@pytest.mark.parametrize("shape", [(4096, 4096), (4095, 4097), (2**22, 3), (70_000, 4, 8)])
 def test_real_sizes(shape, dtype):
     assert_right(torch.randn(shape, dtype=dtype, device="cuda"))
 
