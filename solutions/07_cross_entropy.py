@@ -187,10 +187,10 @@ roofline(cross_entropy_one_hot, "32k")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# You write `y`, read the logits twice, read `y` and write the gradient: five trips, or four where
-# L2 serves the second read.
+# You write `y`, read the logits twice, read `y` and write the gradient. Five trips where two
+# would do is 40% of the limit.
 #
-# PyTorch is no better off, because it too builds a one-hot matrix. Its loss is two ops,
+# PyTorch is well behind that, and it too builds a one-hot matrix. Its loss is two ops,
 # `log_softmax` and then a gather. The backward pass of a gather is a scatter into a matrix of
 # zeros, which the backward pass of `log_softmax` then reads. Each op is reasonable alone. The
 # waste is in the tensor that they use to talk to each other.
@@ -215,6 +215,9 @@ figures.compare_not_load()
 # Gather the target's logit into `picked`, store the row's loss, and set `grad` for each tile. An
 # ignored row has no logit to gather. A mask works on a single pointer just as on a tile.
 #
+# The given accesses carry a hint, `"evict_first"`. It tells the cache that this is the last use
+# of the data, which leaves more room for rows that still await their second read.
+#
 # **Budget:** one launch, at most 1.55 times the least bytes, and tiles of at most 32,768 elements.
 
 
@@ -236,12 +239,13 @@ def loss_and_grad_kernel(
     ### END SOLUTION
     for start in range(0, classes, BLOCK):
         cols = start + tl.arange(0, BLOCK)
-        x = tl.load(row_ptr + cols, mask=cols < classes).to(tl.float32)
+        mask = cols < classes
+        x = tl.load(row_ptr + cols, mask=mask, eviction_policy="evict_first").to(tl.float32)
         ### BEGIN SOLUTION
         p = tl.exp(x - lse)
         grad = tl.where(counts, tl.where(cols == target, p - 1, p), 0.0)
         ### END SOLUTION
-        tl.store(grad_ptr + row * classes + cols, grad, mask=cols < classes)
+        tl.store(grad_ptr + row * classes + cols, grad, mask=mask, eviction_policy="evict_first")
 
 
 def cross_entropy_fused(logits, target, loss, grad):
@@ -266,7 +270,7 @@ roofline(cross_entropy_fused)
 # <details><summary><b>Why it came out so</b></summary>
 #
 # The smaller. A few hundred rows are under way at once. At 64 KB each they stay in L2 until their
-# programs come back for them, and at 250 KB they do not.
+# programs come back for them, and at 250 KB most of each is gone.
 #
 # This is the real gain from computing the gradient early. Leave it to the backward pass, as
 # lesson 6 had to, and the second read happens in another launch, when the row is long gone from
@@ -397,7 +401,7 @@ check(linear_loss_chunked)
 
 # %% [markdown]
 # **Predict.** On 8,192 tokens with `hidden` = 1,024, the scratch falls from 524 MB to 66 MB. What
-# does that cost in time: a tenth more, or double?
+# does that cost in time: a quarter more, or several times as much?
 #
 # The check cannot see inside PyTorch's products, so this ladder has no modelled bars, and every
 # dot is drawn at the op's least bytes.
@@ -408,12 +412,13 @@ roofline(linear_loss_chunked)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Nearer a tenth. The three products do the same FLOPs in chunks as they do whole, and FLOPs are
-# the limit here: these are the first dots of the course under the flat part of the roof. The
-# extra trips over `weight` and `dw` mostly hide behind the arithmetic.
+# About a quarter. The three products do the same FLOPs in chunks as they do whole, and FLOPs are
+# the limit here: these dots are under the flat part of the roof. The model above therefore says
+# that chunks are free. They are not quite, because the extra trips never hide perfectly behind
+# the arithmetic, and a smaller product has a harder time keeping every SM busy.
 #
-# This rung is the first that is *slower* than the one below, and you would still choose it. The
-# memory that it frees buys a larger batch or a longer context.
+# So this rung is *slower* than the one below, and you would still choose it. It keeps up with
+# PyTorch, and the memory that it frees buys a larger batch or a longer context.
 # </details>
 #
 # ## What is left

@@ -47,7 +47,7 @@ figures.two_lists()
 #
 # > **The rules for every Lion exercise.** `params`, `grads` and `moments` are lists of one or more
 # > contiguous float32 tensors, of any shapes, and the three agree in shape entry by entry. Some
-# > tensors may be empty. Update `params` and `moments` in place, and leave `grads` as it is. The
+# > tensors may be empty, but not all. Update `params` and `moments` in place, and leave `grads` as it is. The
 # > other arguments are Python floats.
 #
 # A sign can flip on the last bit of rounding, so two correct programs may disagree where $c$ is
@@ -133,6 +133,9 @@ roofline(lion_op_by_op)
 # a microsecond's work for the bus. The rest is the GPU starting a kernel, waiting for its one
 # round of loads, and draining it before the next may begin. A tensor of 16 tiles also leaves
 # most of the 132 SMs with nothing to do.
+#
+# Even the blocks fall well short of 45%. Two thirds of their tensors are tiny, and those take as
+# many launches as the large ones.
 # </details>
 #
 # ## Rung 2: fuse the step
@@ -177,8 +180,8 @@ def lion_fused(params, grads, moments, lr, beta1, beta2, decay):
 check(lion_fused)
 
 # %% [markdown]
-# **Predict.** The trips fell by a factor of 2.2 and the launches by a factor of 4. Which of the
-# two does the speed-up on the adapters follow?
+# **Predict.** You now move the least bytes, in a quarter of the launches. PyTorch's five ops make
+# thirteen trips to your five. Are you ahead of it on both lists?
 
 # %%
 roofline(lion_fused)
@@ -186,15 +189,16 @@ roofline(lion_fused)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The launches. The dot is now as far right as it can go, and for the adapters it is still far
-# below the roof. PyTorch is ahead of you there, though it moves three times the bytes.
+# Only on the blocks. Divide the adapters' time by their 192 launches, and the last rung's by its
+# 768: both come to about 3 µs. You are timing launches, and the bytes hardly show. The dot is as
+# far right as it can go and still far below the roof, so fusion has nothing more to give.
 # </details>
 #
 # ## What the bars leave out
 #
 # It is worse than it looks. This course's stopwatch holds the GPU back until the host has queued
 # everything, so that the bars show GPU time alone. Until now that was fair: while a kernel runs
-# for 100 µs, Python has ample time to queue the next. But Python needs something like 10 µs for
+# for 100 µs, Python has ample time to queue the next. But Python needs 10 to 20 µs for
 # each Triton launch, and these kernels are over in 3.
 
 # %%
@@ -349,7 +353,7 @@ def lion_balanced(params, grads, moments, lr, beta1, beta2, decay):
     table, ends = lion_table(params, grads, moments), tile_ends(params, TILE)
     count, slots = len(params), triton.next_power_of_2(len(params))
     lion_by_tile_kernel[(ends[-1],)](
-        table, upload(ends, table.device), count, lr, beta1, beta2, decay, BLOCK=TILE, SLOTS=slots
+        table, upload(ends, table.device), count, lr, beta1, beta2, decay, TILE, slots, num_warps=8
     )
 
 
@@ -397,7 +401,7 @@ figures.two_stage_norm()
 # Some may be empty, but not all. Write their norm to `out`, which holds one float32. Values may
 # be in the thousands, and float16 ends at 65,504.
 #
-# Write both stages. A row of this table is an address and a size, and `DTYPE` is the type of the
+# Write the first stage. A row of this table is an address and a size, and `DTYPE` is the type of the
 # elements. **Budget:** at most two launches and 1.05 times the least bytes, with the work spread
 # as if over at least 10 equal programs on the list from rung 4.
 
@@ -427,13 +431,11 @@ def squares_kernel(
 
 @triton.jit
 def root_of_sum_kernel(partial_ptr, out_ptr, n, BLOCK: tl.constexpr):
-    ### BEGIN SOLUTION
     totals = tl.zeros([BLOCK], tl.float32)
     for start in range(0, n, BLOCK):
         at = start + tl.arange(0, BLOCK)
         totals += tl.load(partial_ptr + at, mask=at < n, other=0.0)
     tl.store(out_ptr, tl.sqrt(tl.sum(totals, axis=0)))
-    ### END SOLUTION
 
 
 def total_grad_norm(grads, out):
@@ -470,12 +472,13 @@ roofline(total_grad_norm)
 #
 # **Alignment.** Given a tensor, Triton looks at its address, and if that is a multiple of 16 it
 # has each thread load 16 bytes at once. Of an address from a table it knows nothing, so it loads
-# one element at a time. The reference ops test the address in the kernel, and take a wide path
-# where they can. They also send both tables in one upload.
+# one element at a time. A warp's loads are still coalesced, and in float32 that is nearly as
+# good. The reference ops test the address in the kernel and take the wide path where they can,
+# and they are only a few per cent ahead of you.
 #
-# **The host.** Your loop over the tensors is still there, in `lion_table`. It costs about a
-# microsecond for each tensor where a launch cost ten, but for the adapters that is still longer
-# than the kernel runs. In training it usually hides behind the backward pass, which the GPU is
+# **The host.** Your loop over the tensors is still there, in `lion_table`. It costs a
+# microsecond or two for each tensor, a tenth of a launch, but for the adapters that is still
+# several times as long as the kernel runs. In training it usually hides behind the backward pass, which the GPU is
 # still working through. The full cure is to allocate all parameters as views of one flat tensor,
 # and their gradients and moments likewise. Then `lion_fused` on a list of one is all that you
 # need. A table is for when the memory is not yours to lay out.

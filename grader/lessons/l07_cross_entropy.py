@@ -194,7 +194,7 @@ def logit_count(arguments: Arguments) -> int:
 
 CROSS_ENTROPY = Ladder(
     "cross_entropy",
-    workloads={"32k": scores(2048, 32_000, "bfloat16"), "128k": scores(640, 128_256, "bfloat16")},
+    workloads={"32k": scores(2560, 32_000, "bfloat16"), "128k": scores(640, 128_256, "bfloat16")},
     flops=lambda arguments: 7 * math.prod(arguments["logits"].shape),
     pytorch=lambda *inputs: with_backward(spec.cross_entropy, *inputs, reduction="sum"),
     reference="cross_entropy",

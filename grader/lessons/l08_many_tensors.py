@@ -278,9 +278,8 @@ total_grad_norm = Exercise(
     hints=[
         "The first stage reads its row as `read_row` did, but a row is two entries and the "
         "pointer's type is `tl.pointer_type(DTYPE)`.",
-        "Convert to float32, square, sum, and store to slot `tl.program_id(0)` of the partials.",
-        "The second stage is one program. It loops over the `n` partials, and stores `tl.sqrt` "
-        "of their sum.",
+        "Load the tile under the mask `offsets < size`, padded with 0, and convert it to float32.",
+        "Store the sum of its squares, with no root, to slot `tl.program_id(0)` of the partials.",
     ],
     points=3,
 )

@@ -136,7 +136,9 @@ def launch_shape(classes: int, itemsize: int) -> tuple[int, int]:
     """Warps, and vectors for each thread. Long rows get large programs: with fewer rows under
     way at once, more of each is still in L2 for the second read."""
     vectors = triton.next_power_of_2(triton.cdiv(classes * itemsize, 16))
-    warps = min(max(vectors // 256, 1), 32)
+    if vectors > 4096:  # rows of more than 64 KB: two programs to an SM, and past 128 KB only one
+        return 16, 2 if vectors == 8192 else 4
+    warps = min(max(vectors // 256, 1), 8)
     return warps, min(max(vectors // (32 * warps), 1), 4)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from kernels_ref.ops import _tensor_list as lists
 from kernels_ref.ops._tensor_list import aligned, locate, tile_pointer
 
-BLOCK, WARPS = 2048, 4
+BLOCK, WARPS = 1024, 4
 
 
 @triton.jit
