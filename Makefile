@@ -37,7 +37,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 		"Kernel Ladder needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --python $(BIN)/python --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
+		--constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 $(NEXT_TRITON): | $(INSTALLED)

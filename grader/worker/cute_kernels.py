@@ -10,7 +10,9 @@ from typing import Any
 
 import cutlass
 import torch
+import tvm_ffi  # noqa: F401  (the server imports this module once for all jobs)
 from cutlass import cute
+from cutlass.cutlass_dsl import CuTeDSL
 
 from grader.protocol import Fault
 from grader.worker.faults import ANSWER_FILE, MAX_DETAIL, Stop, is_answer, line_of, summary
@@ -57,6 +59,8 @@ class Launcher:
             _require_plain(tensor)
         major, minor = torch.cuda.get_device_capability()
         arch = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
+        # Left unset, the compiler asks the driver, and takes many seconds to accept "no GPU".
+        CuTeDSL._get_dsl().envar.arch = arch
         options = (
             f"--enable-tvm-ffi --gpu-arch {arch} --keep-ptx --dump-dir {Path.cwd()} "
             "--generate-line-info"  # without it, some errors name no line

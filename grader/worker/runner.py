@@ -83,6 +83,8 @@ def _fault(error: BaseException) -> Fault:
         return Fault(kind="host_work", detail=f"It imports {error.name}.", line=line_of(error))
     if isinstance(error, MemoryError | torch.OutOfMemoryError):
         kind = "memory_limit"
+    elif "PassManager::run failed" in str(error):
+        kind = "compile"
     elif isinstance(error, torch.AcceleratorError) or "Triton Error [CUDA]" in str(error):
         return Fault(kind="gpu_fault", detail=str(error).split("\n")[0])
     return triton_private.compile_fault(error) or Fault(
