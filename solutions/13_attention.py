@@ -40,8 +40,8 @@ from grader.figures import l13_attention as figures
 # > **The rules for every exercise here.** `q`, `k`, `v` and `out` are contiguous, of shape
 # > `(heads, length, d)`, and all float16 or all bfloat16. (A batch is just more heads.) `length`
 # > is anything from 1 up, `d` is 64 or 128, and `causal` is `True` or `False`. Inputs are finite,
-# > but scores may lie hundreds above or below zero. Give `tl.dot` 16-bit operands, and keep scores
-# > and sums in float32. That includes the scaling: scale the scores, not a 16-bit `q`. Weights get
+# > but scores may lie hundreds above or below zero. Until the last rung, give `tl.dot` 16-bit
+# > operands. Keep scores and sums in float32. That includes the scaling: scale the scores, not a 16-bit `q`. Weights get
 # > rounded to 16 bits on their way into the second product, so an output may be off by 2% of its
 # > own size plus 2% of its row's typical size.
 #
@@ -303,7 +303,7 @@ roofline(attention_online, "full")
 figures.three_kinds_of_tile()
 
 # %% [markdown]
-# So the walk becomes two loops. The first runs over keys `0` to `clear`, which every query of the
+# So the walk becomes two loops. The first runs over the keys before `clear`, which every query of the
 # tile sees, and needs no `hide_unseen`. The second goes on to `end`, and does. Nobody looks
 # past `end`.
 #
@@ -617,7 +617,7 @@ roofline(attention_int8, "causal")
 #
 # Next to nothing: a few percent. In the figure, one part of three was halved, so a sixth was the
 # most that you could hope for. But each score now needs a conversion to float32, in the very part
-# that was already holding up the tensor cores, and the kernel itself gains only about half of that.
+# that was already holding up the tensor cores, and the kernel itself gains about half of that sixth.
 # The pass over `k` takes most of the rest. Its cost grows with `length` and not with `length²`, so
 # it matters less on longer sequences.
 #
@@ -637,8 +637,8 @@ roofline("attention")
 # ones. Doing the remaining work in fewer bits hardly showed.
 #
 # You are well ahead of PyTorch's flash backend, and a little over half way to the roof.
-# `kernels_ref` is the same loop with fewer instructions in it. It scales a row's maximum and not
-# its every score, and it has the H100's copy engine fetch the tiles, so no thread works out an
+# `kernels_ref` is the same loop with fewer instructions in it. It folds the scaling into the
+# subtraction, and it has the H100's copy engine fetch the tiles, so no thread works out an
 # address or a mask.
 #
 # The rest of the gap is the hole in the top row of the cost figure. While a program's warps do
