@@ -104,7 +104,7 @@ check(bias_add)
 # %% [markdown]
 # **Predict.** Here is your kernel on one shape in two dtypes, with 4 bytes to an element and then
 # 2. The additions are the same in number. What happens to the time, in µs at the end of each bar?
-# And which way does the dot move?
+# And to the intensity?
 
 # %%
 roofline("bias_add")
@@ -113,12 +113,16 @@ roofline("bias_add")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # Half the bytes take about half the time. The same FLOPs over half the bytes is twice the
-# intensity, so the dot moves right, and up the slope. You changed no code: Triton compiles a
-# kernel afresh for each dtype that it meets.
+# intensity: read the axes, and the second dot is twice as far right and nearly twice as high. You
+# changed no code. Triton compiles a kernel afresh for each dtype that it meets.
 #
 # Every program loads the same `bias`, and you might expect to pay for that. But it is a few
-# kilobytes, and after the first program it comes from a cache, not over the bus. The thin line
-# on the dot shows where you would be if there were no caches.
+# kilobytes, and after the first program it comes from a cache, not over the bus. That is why a
+# modelled bar can have two ends: the hatching stops where you would be if there were no caches.
+#
+# PyTorch gains much less from the narrow dtype. Its broadcasting kernel must suit every shape, and
+# spends more on finding each element than yours does. Fewer bytes help only while the bus is the
+# limit.
 # </details>
 #
 # ## Narrow in memory, wide in registers
@@ -200,7 +204,8 @@ roofline("dequantise_rows")
 #
 # Several times slower. Your `.to` happens in a register. PyTorch's is a kernel of its own, which
 # writes a whole new tensor to memory. The subtraction is a second kernel and the multiplication a
-# third: 3 + 4 + 4 bytes for each weight, against your 3.
+# third: 3 + 4 + 4 bytes for each weight, against your 3. That explains nearly four times. The
+# rest is because, as with `bias_add`, those general kernels do not keep the bus full.
 #
 # You have just won by an optimisation that you never set out to make. The rest of the lesson
 # makes it on purpose.
@@ -285,7 +290,8 @@ roofline(swiglu_pieces, "batch")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # Eight trips where three are needed, and 3/8 is 38%. PyTorch's `F.silu(a) * b` does better for
-# one reason: somebody wrote it a kernel for SiLU, so it makes five trips. 3/5 is 60%.
+# one reason: somebody wrote it a kernel for SiLU, so it makes five trips. 3/5 is 60%. The last bar,
+# `kernels_ref`, is this course's library of tuned kernels. It shows what can be had.
 #
 # Now look at the left panel. Your dot is *on* the roof. A profiler would tell you that all three
 # kernels use the bus perfectly, and it would be right. They are perfectly moving bytes that nobody
@@ -389,7 +395,7 @@ print("ours:   ", grad_x, "\nPyTorch:", x.grad)
 #
 # Both need values that the forward pass had in its registers and threw away. PyTorch's answer is
 # to keep `silu` in memory from the forward pass until the backward one. But you have just seen
-# that a sigmoid is free and a trip is not. So keep nothing, and **compute it again**.
+# that a sigmoid is free and a trip is not. So keep only the inputs, and **compute it again**.
 
 # %%
 figures.backward()
@@ -398,7 +404,7 @@ figures.backward()
 # ### Exercise: `swiglu_backward`
 #
 # From `grad`, `a` and `b`, fill `grad_a` and `grad_b`. One kernel may store to as many tensors as
-# it likes. The rules are as before, and "compute in float32" now has teeth: training in float16
+# it likes. The rules are as before, and "compute in float32" matters more: training in float16
 # scales its gradients up, and the product of two inputs may not fit in 16 bits even though the
 # results do. **Budget:** one launch, and at most 1.05 times the least bytes.
 
@@ -448,13 +454,13 @@ roofline("swiglu_backward")
 roofline("swiglu", "batch")
 
 # %% [markdown]
-# Nothing separates your fused kernel from `kernels_ref`, the course's tuned library, in speed.
-# What that one adds is manners: it takes tensors that are not contiguous (lesson 3), and PyTorch
-# calls its backward by itself (lesson 6).
+# Nothing separates your fused kernel from `kernels_ref` in speed. That one only adds convenience:
+# it takes tensors that are not contiguous (lesson 3), and PyTorch calls its backward by itself
+# (lesson 6).
 #
 # Three habits are worth keeping:
 #
-# - Count trips before you write code. It foretold every large timing in this lesson.
+# - Count trips before you write code. On large tensors, that foretold every SwiGLU timing here.
 # - Load narrow, compute in float32, store narrow.
 # - When the bus is the limit, computing a value again is cheaper than fetching it.
 #

@@ -140,7 +140,7 @@ def backward() -> Figure:
         ("the gradient of a", ["grad_silu", "a"], ["grad_a"]),
     ]
     _trips(axes, 1.5, kernels)
-    label(axes, 5, 9.2, "Keep nothing, and fuse", weight="bold")
+    label(axes, 5, 9.2, "Keep only a and b, and fuse", weight="bold")
     both = ("the sigmoid again, then both gradients", ["grad", "a", "b"], ["grad_a", "grad_b"])
     _trips(axes, 9.9, [both])
     return sheet
