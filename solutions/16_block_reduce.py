@@ -213,7 +213,7 @@ check(row_sum_warp)
 
 # %% [markdown]
 # **Predict.** Below are two shapes of equal size: 16,384 short rows, and 256 long ones. The warp
-# kernel reaches the roof on one. How many threads does it have on the other?
+# kernel comes close to the roof on one. How many threads does it have on the other?
 
 # %%
 roofline(row_sum_warp, "many")
@@ -222,9 +222,11 @@ roofline(row_sum_warp, "few")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# With many rows the job is finished, and five shuffles for each row cost nothing that you could
-# measure. With 256 rows there are 8,192 threads, fewer than rung 1 had. Their loads are perfect,
-# but there are not enough of them under way. A long row needs a larger team.
+# With many rows it is at about 90% and ahead of PyTorch. A lane adds 256 elements and then shuffles
+# five times, so the talking is a small part of its life.
+#
+# With 256 rows there are 8,192 threads, fewer than rung 1 had, and it drops to about a third. Their
+# loads are perfect, but there are not enough of them under way. A long row needs a larger team.
 # </details>
 #
 # ## Rung 3: a block per row
@@ -317,7 +319,8 @@ check(row_sum_block)
 run(row_sum_block, torch.ones(2, 8192), torch.zeros(2))
 
 # %% [markdown]
-# **Predict.** The same 256 rows now have 1,024 threads each. Does the barrier cost you the roof?
+# **Predict.** The same 256 rows now have 1,024 threads each. Do you get back to 90%, or does the
+# barrier cost too much?
 
 # %%
 roofline(row_sum_block, "few")
@@ -325,7 +328,7 @@ roofline(row_sum_block, "few")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# No. A thread adds 512 elements by itself, then takes part in ten shuffles and one barrier. The
+# You do. A thread adds 512 elements by itself, then takes part in ten shuffles and one barrier. The
 # levels form a funnel: 524,288 values in a row, 1,024 that are shuffled, 32 that pass through shared
 # memory. The slower a way of talking is, the less is said in it. This is, near enough, the code
 # that Triton writes for `tl.sum`.
@@ -413,10 +416,12 @@ roofline(softmax_block, "wide")
 # On the square matrix it is a tie with `softmax_fused`. It is the same algorithm, and both are on the
 # roof: going down a level wins nothing by itself.
 #
-# On wide rows it falls off. The SM's registers come to 64 for each thread, so more than half of the
-# share is spilled to memory and fetched again. The code reads `x` once, but the hardware makes the
-# extra trips anyway. And a block that takes every register has the SM to itself, so nothing is
-# loading while it computes.
+# On wide rows it falls to a fifth, behind even the three passes that you began with. The SM's
+# registers come to 64 for each thread, so most of the share is spilled to memory and fetched again,
+# and so are the terms. The code reads `x` once, and its dot is drawn there, but the hardware makes
+# the extra trips anyway. Besides, a block that takes every register has the SM to itself, so no
+# other block is loading while it computes. This kernel is still near the roof at a width of 32,768,
+# and has left it by 65,536.
 # </details>
 #
 # ## Where one block runs out
@@ -424,7 +429,7 @@ roofline(softmax_block, "wide")
 # You have now built `tl.sum` from its parts: a loop in each thread, a butterfly in each warp, and
 # slots and a barrier in the block. It has brought you exactly as far as Triton did, and to the same
 # two walls. A block lives on one SM, so it cannot hold a row larger than that SM's registers, and it
-# cannot keep the bus busy when there are fewer rows than SMs.
+# cannot keep the bus busy when there are only a handful of rows.
 #
 # The difference is that the parts are now in your hands. `kernels_ref` stays on the roof on wide
 # rows with one more level of the same pattern, and that is lesson 17.

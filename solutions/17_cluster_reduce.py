@@ -5,9 +5,6 @@
 # models, and 262,000 for others. The limit is the one from lesson 5, **a read and a write, as fast
 # as a copy**, and no kernel of yours has come near it at that width. The online kernel reads the
 # row twice. The block kernel tries to hold it, and spills.
-#
-# The row is not large. The GPU has registers enough for sixty of them. It is only too large for
-# *one SM*.
 
 # %%
 from math import inf
@@ -23,6 +20,13 @@ from grader.kit.rows import load_share, store_share, sum_share
 from grader.kit.rows_reduce import block_reduce, reduce_slots
 from grader.kit.rows_team import blocks_for, exp, shared_floats, shared_mbarrier
 
+roofline("softmax_block", "wide")
+
+# %% [markdown]
+# Yet the row is not large. The GPU has registers enough for sixty of them. It is only too large for
+# *one SM*.
+
+# %%
 figures.where_a_row_fits()
 
 # %% [markdown]
@@ -172,8 +176,8 @@ def row_sum_cluster(x, out):
 check(row_sum_cluster)
 
 # %% [markdown]
-# **Predict.** There are 16 rows of 8 million. `row_sum_block` runs them on 16 of the 132 SMs. How
-# many does this kernel use, and how much faster is it?
+# **Predict.** There are 8 rows of 16 million. `row_sum_block` runs them on 8 of the 132 SMs, and
+# this kernel has eight times the blocks. Is it eight times as fast?
 
 # %%
 roofline(row_sum_cluster, "fewest")
@@ -181,9 +185,12 @@ roofline(row_sum_cluster, "fewest")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Eight times the blocks bring nearly every SM to work, and the bus is the limit again. Lesson 5
-# cured the same trouble with scratch memory and a second launch. Here the partial sums never leave
-# the chip, and the kernel never ends. For a sum that is a convenience. For a softmax it is
+# About three times, because then it meets the roof. One SM, with 1,024 threads that each have
+# several 16-byte loads under way, can take about a thirtieth of what the bus carries. Eight SMs are
+# far too few, and 64 are enough.
+#
+# Lesson 5 cured the same trouble with scratch memory and a second launch. Here the partial sums
+# never leave the chip, and there is one launch. For a sum that is a convenience. For a softmax it is
 # everything, because registers last only as long as the kernel.
 #
 # One thing did *not* go wrong, and it is worth seeing why. A block's shared memory is gone when the
@@ -254,9 +261,12 @@ roofline(softmax_cluster, "wide")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Easily. A third trip is 256 KB over the bus for each row, and the two exchanges are 512 bytes over
-# a network on the chip. What they cost is time: a block that is waiting holds its registers and
-# has no loads under way.
+# Easily. It is half as fast again as `softmax_online` and five times as fast as one block, and it
+# is over 90% of the limit. **A softmax over 131,072 scores now takes about as long as copying them.**
+#
+# A third trip is 256 KB over the bus for each row, and the two exchanges are 512 bytes over a
+# network on the chip. What they do cost is time: a block that is waiting holds its registers and has
+# no loads under way. That is the last thing left to trim.
 # </details>
 #
 # ## Rung 3: one exchange
@@ -384,7 +394,13 @@ roofline(softmax_cluster_online, "wide")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A softmax over 131,072 scores now takes about as long as copying them.
+# A point or two, which brings you level with `kernels_ref`. There was no more to win: three blocks
+# fit on an SM, and while one waits the other two keep the bus busy. A wait costs only what other work
+# fails to hide.
+#
+# If you have a GPU, take some of that cover away. With 512 threads in a block only two blocks fit,
+# and the gap between the two kernels grows to several points. One exchange is the version that stays
+# near the roof when the launch is not ideal.
 # </details>
 #
 # ## The whole ladder
@@ -393,7 +409,7 @@ roofline(softmax_cluster_online, "wide")
 roofline("softmax")
 
 # %% [markdown]
-# Every rung since lesson 5 has answered one question: where does the row wait while its sum is being
+# Every rung has answered one question: where does the row wait while its sum is being
 # found? In main memory, in the L2 cache, in one SM's registers, and at last in those of eight.
 #
 # Here is the heart of `kernels_ref.softmax`. You can read every line of it now.

@@ -58,7 +58,7 @@ ROW_REDUCE = Ladder(
     workloads={
         "many": sums(16_384, 8192, "bfloat16"),
         "few": sums(256, 524_288, "bfloat16"),
-        "fewest": sums(16, 8_388_608, "bfloat16"),
+        "fewest": sums(8, 16_777_216, "bfloat16"),
     },
     flops=lambda arguments: math.prod(arguments["x"].shape),
     pytorch=row_sum,
