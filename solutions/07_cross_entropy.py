@@ -125,7 +125,8 @@ y
 # ### Exercise: `cross_entropy_one_hot`
 #
 # The first pass is your online pair from lesson 5. In the second, update `loss` and set `grad`
-# for one tile. `counts` is false for an ignored row. Before you multiply anything by `y`, ask
+# for one tile. `lse` is the row's logsumexp, and `counts` is false for an ignored row.
+# Before you multiply anything by `y`, ask
 # what $0 \times -\infty$ is.
 
 
@@ -275,6 +276,9 @@ roofline(cross_entropy_fused)
 # This is the real gain from computing the gradient early. Leave it to the backward pass, as
 # lesson 6 had to, and the second read happens in another launch, when the row is long gone from
 # the cache. Two thirds would then be the best that you could do at any size.
+#
+# The reference's bar is for a whole autograd op. Around a kernel like yours, it checks the
+# targets, sums the losses and runs a backward pass, and at this size those small launches show.
 # </details>
 #
 # ## Peak memory
@@ -413,7 +417,7 @@ roofline(linear_loss_chunked)
 # <details><summary><b>Why it came out so</b></summary>
 #
 # About a quarter. The three products do the same FLOPs in chunks as they do whole, and FLOPs are
-# the limit here: these dots are under the flat part of the roof. The model above therefore says
+# the limit here: these dots are under the flat part of the roof. The curve above therefore says
 # that chunks are free. They are not quite, because the extra trips never hide perfectly behind
 # the arithmetic, and a smaller product has a harder time keeping every SM busy.
 #

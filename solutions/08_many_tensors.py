@@ -290,6 +290,9 @@ roofline(lion_pointer_table)
 # and the program that drew a matrix of 2.4 million elements pulls 47 MB through a single SM. The
 # programs that drew a bias are done in microseconds. The adapters were lucky: there are more of
 # them than there are SMs, and they are all the same size.
+#
+# A modelled bar is far too kind to the blocks, because the model takes a launch's programs to be
+# equally busy.
 # </details>
 #
 # ## Rung 4: share out tiles, not tensors
