@@ -31,7 +31,7 @@ from grader.figures import l06_norms as figures
 # $$r = \frac{1}{\sqrt{\mathrm{mean}(x^2) + \varepsilon}} \qquad \hat x = x\,r \qquad y = \hat x\,w$$
 #
 # The small $\varepsilon$ keeps a row of zeros from becoming NaN. In code, $r$ is traditionally
-# `rstd`, for reciprocal standard deviation, and we will call $\hat x$ `normed`.
+# `rstd`, for reciprocal standard deviation, and $\hat x$ will be `normed`.
 #
 # The kernel has the shape of `softmax_fused`: load a row, reduce it, and use the result on the
 # row that you still hold. It has one extra duty. The backward pass will want $\hat x$ again, and
@@ -53,7 +53,7 @@ figures.saved_statistic()
 #
 # ### Exercise: `rms_norm_fused`
 #
-# Write $y$ to `out` and each row's $r$ to `rstd`. `tl.rsqrt(v)` is $1/\sqrt v$.
+# Write $y$ to `out`, which has `x`'s dtype, and each row's $r$ to `rstd`. `tl.rsqrt(v)` is $1/\sqrt v$.
 #
 # **Budget:** at most 1.05 times the least bytes. In this lesson the check counts the *distinct*
 # bytes of each launch. Every program reads all of `weight`, but that is a few kilobytes, and
@@ -176,7 +176,7 @@ roofline("layer_norm")
 #
 # Hardly longer. It makes the same two trips, and while one program does its extra arithmetic,
 # others on the same SM keep the bus busy. Under the slope of the roofline, FLOPs are close to
-# free. RMSNorm's saving is real only where each step is a kernel of its own.
+# free. RMSNorm saves arithmetic, and arithmetic is not what you are waiting for.
 # </details>
 #
 # ## The way back
@@ -222,13 +222,41 @@ torch.allclose(x.grad, r * (dy * w - x * r * (dy * w * x * r).mean()))
 figures.two_directions()
 
 # %% [markdown]
+# Two tools first, with nothing new in them: a load that pads with zeros and converts, and the
+# second stage of a column sum.
+
+
+# %%
+@triton.jit
+def load_padded(pointers, inside):
+    return tl.load(pointers, mask=inside, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def add_partials_kernel(
+    partial_ptr, out_ptr, parts, width, PARTS: tl.constexpr, COLS: tl.constexpr
+):
+    part, cols = tl.arange(0, PARTS)[:, None], tl.program_id(0) * COLS + tl.arange(0, COLS)
+    tile = load_padded(partial_ptr + part * width + cols, (part < parts) & (cols < width))
+    tl.store(out_ptr + cols, tl.sum(tile, axis=0), mask=cols < width)
+
+
+def add_partials(partials, out):
+    """The second stage: out = partials.sum(0), for a few hundred rows, all in one tile."""
+    parts, width = partials.shape
+    tall = triton.next_power_of_2(parts)
+    wide = max(4096 // tall, 8)
+    add_partials_kernel[(triton.cdiv(width, wide),)](partials, out, parts, width, tall, wide)
+
+
+# %% [markdown]
 # ### Exercise: `rms_backward_separate`
 #
 # Fill `dx` and `dweight`, which have the dtypes of `x` and `weight`. `rstd` is what the forward
 # pass saved. `dy` has `x`'s shape and dtype, but **any two strides**, 0 included: it comes from
 # whichever op follows yours, and you have no say in that.
 #
-# The walks are given, and so is the second stage of the column sum. Write the two pieces of
+# The walks are given. Write the two pieces of
 # calculus. `input_gradient` gets float32 tiles of one row, padded with zeros, and returns that
 # row of `dx`. In `weight_gradient_kernel`, add this tile's terms to `total`.
 
@@ -240,11 +268,6 @@ def input_gradient(dy, x, weight, rstd, width):
     normed, g = x * rstd, dy * weight
     return rstd * (g - normed * (tl.sum(g * normed, axis=0) / width))
     ### END SOLUTION
-
-
-@triton.jit
-def load_padded(pointers, inside):
-    return tl.load(pointers, mask=inside, other=0.0).to(tl.float32)
 
 
 @triton.jit
@@ -277,23 +300,6 @@ def weight_gradient_kernel(
         total += dy * x * load_padded(rstd_ptr + rows, rows < last)[:, None]
         ### END SOLUTION
     tl.store(partial_ptr + part * width + cols, tl.sum(total, axis=0), mask=cols < width)
-
-
-@triton.jit
-def add_partials_kernel(
-    partial_ptr, out_ptr, parts, width, PARTS: tl.constexpr, COLS: tl.constexpr
-):
-    part, cols = tl.arange(0, PARTS)[:, None], tl.program_id(0) * COLS + tl.arange(0, COLS)
-    tile = load_padded(partial_ptr + part * width + cols, (part < parts) & (cols < width))
-    tl.store(out_ptr + cols, tl.sum(tile, axis=0), mask=cols < width)
-
-
-def add_partials(partials, out):
-    """The second stage: out = partials.sum(0), for a few hundred rows, all in one tile."""
-    parts, width = partials.shape
-    tall = triton.next_power_of_2(parts)
-    wide = max(4096 // tall, 8)
-    add_partials_kernel[(triton.cdiv(width, wide),)](partials, out, parts, width, tall, wide)
 
 
 def rms_backward_separate(dy, x, weight, rstd, dx, dweight):
@@ -401,9 +407,9 @@ roofline(rms_backward_fused)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Very nearly: with only this many programs there are still megabytes of loads under way. It is
-# not quite on the roof. The scratch and the second launch cost a little, and so does the thinner
-# crowd. While a program adds up a row it asks for nothing, and its SM has only one other program
+# Very nearly: even 256 programs can have megabytes of loads under way. Still, the dot is a little
+# under the roof. The scratch and the second launch cost a little, and so does having so
+# few programs. While a program adds up a row it asks for nothing, and its SM has only one other program
 # to turn to.
 # </details>
 #
