@@ -55,6 +55,7 @@ figures.shares("step")
 def my_strip(time, channels, BLOCK: tl.constexpr):
     """The offsets of this program's channels at step 0, and which of those channels exist."""
     cols = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    cols = tl.max_contiguous(cols, 2)  # changes no value, only which thread holds what: see rung 2
     return tl.program_id(1) * time * channels + cols, cols < channels
 
 
@@ -236,7 +237,7 @@ def scan_kernel(x_ptr, g_ptr, out_ptr, time, channels, STEPS: tl.constexpr, BLOC
         state = last_row(h, STEPS)
 
 
-TILE = {"STEPS": 32, "BLOCK": 32, "num_warps": 1}
+TILE = {"STEPS": 32, "BLOCK": 64, "num_warps": 1}
 
 
 def hgrn_scan(x, g, out):
@@ -443,8 +444,9 @@ def backward_kernel(
 
 def hgrn_backward(g, h, dh, dx, dg):
     batch, time, channels = g.shape
-    grid = (triton.cdiv(channels, TILE["BLOCK"]), batch)
-    backward_kernel[grid](g, h, dh, dx, dg, time, channels, **TILE)
+    grid = (triton.cdiv(channels, 64), batch)
+    # Twice as many tiles must fit in the registers, so each has half as many steps.
+    backward_kernel[grid](g, h, dh, dx, dg, time, channels, STEPS=16, BLOCK=64, num_warps=1)
 
 
 # %%

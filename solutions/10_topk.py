@@ -123,15 +123,15 @@ figures.float_order()
 # they run backwards. Both faults are easy to mend: lift the positive half to the top of the range,
 # and turn the negative half over into the bottom.
 #
-# Then shift the result left by 24 bits and put the column in the space. That is a **key**. Keys
-# compare as their values do, no two in a row are equal, and `key & 0xFFFFFF` says where each came
+# Then shift the result left by 23 bits and put the column in the space. That is a **key**. Keys
+# compare as their values do, no two in a row are equal, and `key & 0x7FFFFF` says where each came
 # from. (Some libraries save the wider integer by writing the column over the float's lowest bits.
 # They can then pick the wrong one of two close values.)
 #
 # ### Exercise: `topk_keys`
 #
-# `x` is 1-D and contiguous, with up to 2²⁴ elements, and holds what the rules above allow. Return
-# int64 keys from 0 to 2⁵⁶ − 1, with the column in the low 24 bits. A larger value must get a larger
+# `x` is 1-D and contiguous, with up to 2²³ elements, and holds what the rules above allow. Return
+# int64 keys from 0 to 2⁵⁵ − 1, with the column in the low 23 bits. A larger value must get a larger
 # key, however small the difference. Equal values, such as 0.0 and −0.0, may go either way.
 
 
@@ -141,7 +141,7 @@ def make_keys(x, cols):
     bits = x.to(tl.float32).to(tl.uint32, bitcast=True).to(tl.int64)  # from 0 to 2**32 - 1
     ### BEGIN SOLUTION
     ordered = tl.where(bits < 2**31, bits + 2**31, 2**32 - 1 - bits)
-    return (ordered << 24) | cols
+    return (ordered << 23) | cols
     ### END SOLUTION
 
 
@@ -256,7 +256,7 @@ def largest(keys, LOG_K: tl.constexpr, LOG_BLOCK: tl.constexpr):
 @triton.jit
 def write_top(keys, row_ptr, values_ptr, indices_ptr, k):
     """A key knows its column, and the column leads back to the exact value."""
-    row, ranks, cols = tl.program_id(0), tl.arange(0, keys.shape[0]), keys & 0xFFFFFF
+    row, ranks, cols = tl.program_id(0), tl.arange(0, keys.shape[0]), keys & 0x7FFFFF
     mask = (ranks < k) & (keys >= 0)
     tl.store(values_ptr + row * k + ranks, tl.load(row_ptr + cols, mask=mask), mask=ranks < k)
     tl.store(indices_ptr + row * k + ranks, cols, mask=ranks < k)
@@ -361,8 +361,8 @@ check(compact_keys)
 # The bar must let through at least `k` keys, and no more than the list has room for. You can find
 # one without comparing any two keys.
 #
-# Write the keys in hexadecimal, and count how many start with each of the 16 digits. Add up the
-# counts from the top until you reach `k`. The `k`-th largest key starts with that digit. Keys with a
+# Read a key's 55 bits as 11 **digits** of 5 bits, and count how many keys start with each of the 32
+# digits. Add up the counts from the top until you reach `k`. The `k`-th largest key starts with that digit. Keys with a
 # higher one are certainly in, and keys with a lower one certainly out. If that leaves too many, look
 # at the second digit of the undecided ones, and so on. This is **radix select**.
 
@@ -376,11 +376,11 @@ figures.radix_passes()
 #
 # ### Exercise: `topk_radix`
 #
-# Rows are up to 2²⁴ wide. `find_bar` keeps three things: `prefix`, the digits chosen so far, as a
+# Rows are up to 2²³ wide. `find_bar` keeps three things: `prefix`, the digits chosen so far, as a
 # number; `above`, how many keys are certainly in; and `undecided`, how many start with `prefix`. Fill
 # in the counting, and then the choice of the next digit, which updates all three.
 #
-# `tl.histogram(tile, 16, mask=mask)` counts how often each of 0 to 15 occurs where the mask is true.
+# `tl.histogram(tile, 32, mask=mask)` counts how often each of 0 to 31 occurs where the mask is true.
 # Its tile must be **int32**. `tl.cumsum(..., reverse=True)` adds up from the far end.
 #
 # **Budget:** on a row of 40,000 normally distributed values with `k` = 32, tiles of at most 32,768
@@ -391,23 +391,23 @@ figures.radix_passes()
 @triton.jit
 def find_bar(row_ptr, width, k, ROOM: tl.constexpr, BLOCK: tl.constexpr):
     """A bar that at least k keys reach, and at most ROOM."""
-    prefix, above, undecided = tl.full((), 0, tl.int64), 0, width
-    digits, shift = tl.arange(0, 16), 56
+    prefix, above, undecided = tl.full((), 0, tl.int64), 0, 2**23  # any number, until counted
+    digits, shift = tl.arange(0, 32), 55
     while (above + undecided > ROOM) & (shift > 0):
-        shift -= 4  # this pass's digit is the lowest four bits of `keys >> shift`
-        counts = tl.zeros((16,), tl.int32)
+        shift -= 5  # this pass's digit is the lowest five bits of `keys >> shift`
+        counts = tl.zeros((32,), tl.int32)
         for start in range(0, width, BLOCK):
             keys = load_keys(row_ptr, start + tl.arange(0, BLOCK), width)
             ### BEGIN SOLUTION
             head = keys >> shift
-            counts += tl.histogram((head & 15).to(tl.int32), 16, mask=(head >> 4) == prefix)
+            counts += tl.histogram((head & 31).to(tl.int32), 32, mask=(head >> 5) == prefix)
             ### END SOLUTION
         ### BEGIN SOLUTION
         reaching = above + tl.cumsum(counts, axis=0, reverse=True)
         digit = tl.max(tl.where(reaching >= k, digits, 0), axis=0)
         above += tl.sum(tl.where(digits > digit, counts, 0), axis=0)
         undecided = tl.sum(tl.where(digits == digit, counts, 0), axis=0)
-        prefix = prefix * 16 + digit
+        prefix = prefix * 32 + digit
         ### END SOLUTION
     return prefix << shift
 
@@ -439,7 +439,7 @@ def topk_radix(x, k, values, indices):
     (rows, width), stride, room = x.shape, x.stride(0), 512
     kept = torch.empty(rows, room, dtype=torch.int64, device=x.device)
     count = torch.empty(rows, dtype=torch.int32, device=x.device)
-    shortlist_kernel[(rows,)](x, kept, count, stride, width, k, room, BLOCK=4096, num_warps=16)
+    shortlist_kernel[(rows,)](x, kept, count, stride, width, k, room, BLOCK=4096, num_warps=8)
     final_kernel[(rows,)](x, kept, count, values, indices, stride, k, log2_up(k), log2_up(room))
 
 

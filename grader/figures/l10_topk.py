@@ -137,23 +137,23 @@ def compaction() -> Figure:
 @illustration
 def radix_passes() -> Figure:
     """Radix select for the top 50 of 131,072 normally distributed scores. Each pass counts the next
-    digit of the undecided keys. After three, the survivors fit a short list."""
-    k, above, prefix = 50, 0, ""
+    digit of the undecided keys. After two, the survivors fit a short list."""
+    k, above = 50, 0
     bits = np.random.default_rng(0).standard_normal(131_072, np.float32).view(np.uint32)
     keys = np.where(bits >> 31, ~bits, bits | np.uint32(1 << 31))
-    sheet, names = figure(3.3), [f"{digit:X}" for digit in range(16)]
-    for n, axes in enumerate(sheet.subplots(1, 3, sharey=True)):
-        digits = (keys >> (28 - 4 * n)) & 15
-        counts = np.bincount(digits, minlength=16)
+    sheet = figure(3.3)
+    for n, axes in enumerate(sheet.subplots(1, 2, sharey=True)):
+        digits = (keys >> (27 - 5 * n)) & 31
+        counts = np.bincount(digits, minlength=32)
         digit = int(np.flatnonzero(above + counts[::-1].cumsum()[::-1] >= k)[-1])
         above += int(counts[digit + 1 :].sum())
-        keys, prefix = keys[digits == digit], prefix + names[digit]
+        keys = keys[digits == digit]
         parts = {"out": (0, digit, GREY), "undecided": (digit, digit + 1, ORANGE)}
-        for name, (first, last, colour) in (parts | {"in": (digit + 1, 16, BLUE)}).items():
+        for name, (first, last, colour) in (parts | {"in": (digit + 1, 32, BLUE)}).items():
             axes.bar(range(first, last), counts[first:last], color=colour, label=name)
-        axes.set(yscale="log", ylim=(0.5, 2e5), xlim=(-0.7, 15.7), xlabel=f"digit {n + 1}")
-        axes.set_xticks(range(16), names, size=8)
-        axes.set_title(f"prefix {prefix}\nabove {above}, undecided {len(keys):,}")
+        axes.set(yscale="log", ylim=(0.5, 2e5), xlim=(-0.7, 31.7), xlabel="digit")
+        axes.set_xticks(range(0, 32, 4))
+        axes.set_title(f"Pass {n + 1} picks {digit}: {above} above, {len(keys):,} undecided")
     sheet.axes[0].set_ylabel("keys (k = 50, of 131,072)")
-    sheet.axes[2].legend()
+    sheet.axes[1].legend()
     return sheet

@@ -28,7 +28,8 @@ CHUNK_STATE = Mistake(
     "chunk_state",
     "A chunk starts from the wrong state",
     "It needs the true state at the end of the chunk before it, which depends on every earlier "
-    "chunk. A chunk's gate is the sum of all its gates, over all its tiles.",
+    "chunk. A chunk's gate is the sum of all its gates, over all its tiles. (`tl.reduce` "
+    "combines in any order, so unlike a scan it cannot take `then`.)",
 )
 RANGE = Mistake(
     "range",
@@ -175,7 +176,7 @@ def waits(at_most: int) -> Budget:
 HGRN = Ladder(
     "hgrn",
     workloads={
-        "batch": steps(16, 1024, 2048, "bfloat16"),
+        "batch": steps(32, 512, 2048, "bfloat16"),
         "long": steps(1, 262_144, 128, "bfloat16"),
     },
     flops=lambda arguments: 3 * math.prod(arguments["x"].shape),
@@ -184,7 +185,7 @@ HGRN = Ladder(
 )
 HGRN_BACKWARD = Ladder(
     "hgrn_backward",
-    workloads={"batch": steps(16, 1024, 2048, "bfloat16", backward=True)},
+    workloads={"batch": steps(32, 512, 2048, "bfloat16", backward=True)},
     flops=lambda arguments: 5 * math.prod(arguments["g"].shape),
     pytorch=gradients,
 )

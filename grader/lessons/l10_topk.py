@@ -9,7 +9,7 @@ from grader.exercise import Budget, Exercise, Ladder
 from grader.lazy import spec, torch
 from grader.mistakes import Mistake
 
-COLUMN_BITS = 24
+COLUMN_BITS = 23
 Values = Callable[[Draw, int, int], "torch.Tensor"]
 
 PADDING = Mistake(
@@ -46,11 +46,11 @@ TIES = Mistake(
 
 KEY_RANGE = Mistake(
     "key_range",
-    "A key is outside 0 to 2**56 - 1",
-    "Map the 32 bits to a number from 0 to 2**32 - 1, and shift that left by 24.",
+    "A key is outside 0 to 2**55 - 1",
+    "Map the 32 bits to a number from 0 to 2**32 - 1, and shift that left by 23.",
 )
 COLUMN = Mistake(
-    "column", "The low 24 bits are not the column", "Shift first, then add the column."
+    "column", "The low 23 bits are not the column", "Shift first, then add the column."
 )
 SIGN = Mistake(
     "sign",
@@ -67,7 +67,7 @@ NEGATIVES = Mistake(
 CLOSE = Mistake(
     "close",
     "Some values get keys in the wrong order",
-    "All 32 bits of the value must survive, above the column's 24.",
+    "All 32 bits of the value must survive, above the column's 23.",
 )
 
 
@@ -258,7 +258,7 @@ topk_keys = Exercise(
         "The positive half moves up by 2**31. In the negative half, 2**32 - 1 must become 0, and "
         "2**31 must become 2**31 - 1.",
         "`ordered = tl.where(bits < 2**31, bits + 2**31, 2**32 - 1 - bits)`, and the key is "
-        "`(ordered << 24) | cols`.",
+        "`(ordered << 23) | cols`.",
     ],
 )
 
@@ -312,8 +312,8 @@ topk_radix = Exercise(
     spec=topk,
     verify=verify_topk,
     cases=[
-        rows(2, 21, 3),
-        rows(2, 5000, 6, about="all negative", values=negative),
+        rows(2, 21, 3, about="all negative", values=negative),
+        rows(2, 5000, 6, about="neighbouring floats", values=neighbours),
         rows(1, 5000, 6, about="ties", values=ties),
     ],
     metered=rows(1, 40_000, 32),
@@ -330,12 +330,12 @@ topk_radix = Exercise(
     ladder=TOPK,
     workloads=["vocabulary"],
     hints=[
-        "With `head = keys >> shift`, a key's digit is `head & 15`, and the key is undecided if "
-        "`(head >> 4) == prefix`. Padding never is.",
+        "With `head = keys >> shift`, a key's digit is `head & 31`, and the key is undecided if "
+        "`(head >> 5) == prefix`. Padding never is.",
         "`above + tl.cumsum(counts, axis=0, reverse=True)` says how many keys would get through "
         "for each choice of digit. Take the highest digit for which that is at least `k`.",
         "The counts of the higher digits go into `above`, the chosen digit's count is "
-        "`undecided`, and `prefix` becomes `prefix * 16 + digit`. Pick them out with "
+        "`undecided`, and `prefix` becomes `prefix * 32 + digit`. Pick them out with "
         "`tl.sum(tl.where(...))`.",
     ],
     points=3,

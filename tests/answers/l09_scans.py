@@ -22,6 +22,11 @@ SHORTCUT = {
         "    return tl.exp(total) * (state[None, :] + tl.cumsum(x * tl.exp(-total), 0))"
     )
 }
+UNORDERED = {
+    "chunk_x = last_row(scan_tile(x, g, chunk_x), STEPS)": (
+        "decay, add = tl.reduce((tl.exp(g), x), 0, then)\n        chunk_x = decay * chunk_x + add"
+    )
+}
 NARROW_STATE = {
     "(BLOCK,), tl.float32)": "(BLOCK,), x_ptr.dtype.element_ty)",
     "tl.exp(g) * state + x": "(tl.exp(g) * state + x).to(state.dtype)",
@@ -52,9 +57,10 @@ WRONG = [
         "chunk_state",
         {"hgrn_scan(chunk_x, chunk_g, ends)": "ends = chunk_x"},
     ),
+    Wrong("hgrn_chunked", "reduces the pairs", "chunk_state", UNORDERED),
     Wrong("hgrn_backward", "its own gate", "own_gate", {"g_ptr, t + 1,": "g_ptr, t,"}),
     Wrong("hgrn_backward", "h after the step", "own_state", {"h_ptr, t - 1,": "h_ptr, t,"}),
     Wrong("hgrn_backward", "forgets exp", "exp_derivative", {"dx * tl.exp(g) *": "dx *"}),
     Wrong("hgrn_backward", "drops the state", "carry", {"later = last_row(dx, STEPS)": "pass"}),
-    Wrong("hgrn_backward", "a step at a time", "budget_waits", source='TILE["STEPS"] = 4\n'),
+    Wrong("hgrn_backward", "short tiles", "budget_waits", {"STEPS=16": "STEPS=8"}),
 ]

@@ -21,7 +21,7 @@ WRONG = [
     Wrong("topk_keys", "raw bits", "sign", {ORDERED: "bits"}),
     Wrong("topk_keys", "flips only the sign", "negatives", {ORDERED: "bits ^ 2**31"}),
     Wrong("topk_keys", "no column", "column", {" | cols": ""}),
-    Wrong("topk_keys", "overwrites low bits", "close", {"ordered << 24": "ordered >> 8 << 32"}),
+    Wrong("topk_keys", "overwrites low bits", "close", {"ordered << 23": "ordered >> 8 << 31"}),
     Wrong("topk_keys", "signed keys", "key_range", {"(ordered <<": "(ordered - 2**31 <<"}),
     Wrong("topk_bitonic", "the rung below", "budget_reductions", start="topk_argmax"),
     Wrong("topk_bitonic", "every run falls", "not_largest", {"(first == falling)": "first"}),
@@ -34,7 +34,10 @@ WRONG = [
     Wrong("compact_keys", "no store mask", "race", {", mask=survives": ""}),
     Wrong("topk_radix", "the rung below", "budget_tile", start="topk_bitonic"),
     Wrong("topk_radix", "a pass for each winner", "budget_bytes", COUNTS_AGAIN),
-    Wrong("topk_radix", "counts every key", "padding", {"(head >> 4) == prefix": "keys >= 0"}),
+    Wrong("topk_radix", "counts every key", "padding", {"(head >> 5) == prefix": "keys >= 0"}),
+    Wrong(
+        "topk_radix", "a 64-bit histogram", "exception", {"(head & 31).to(tl.int32)": "head & 31"}
+    ),
     Wrong("topk_radix", "from the bottom", "padding", {", reverse=True": ""}),
-    Wrong("topk_radix", "forgets the prefix", "out_of_bounds", {"prefix * 16 +": "prefix * 0 +"}),
+    Wrong("topk_radix", "forgets the prefix", "out_of_bounds", {"prefix * 32 +": "prefix * 0 +"}),
 ]

@@ -27,7 +27,7 @@ def keyed(x, c, n):
     """Sign and magnitude to an offset from the middle. Both zeros land on it."""
     b = tl.load(x + c, c < n).to(tl.float32).to(tl.int32, bitcast=True)
     size = (b & 0x7FFFFFFF).to(tl.int64)
-    return tl.where(c < n, (tl.where(b < 0, -size, size) + 0x7FFFFFFF) * 0x1000000 + c, 0)
+    return tl.where(c < n, (tl.where(b < 0, -size, size) + 0x7FFFFFFF) * 0x800000 + c, 0)
 
 
 @triton.jit
@@ -42,7 +42,7 @@ def topk_keys(x, keys):
 
 @triton.jit
 def emit(keys, x, values, indices, k):
-    j, c = tl.arange(0, keys.shape[0]), keys % 0x1000000
+    j, c = tl.arange(0, keys.shape[0]), keys % 0x800000
     tl.store(indices + tl.program_id(0) * k + j, c, j < k)
     tl.store(values + tl.program_id(0) * k + j, tl.load(x + c, j < k), j < k)
 

@@ -36,18 +36,23 @@ def test_spec_is_the_recurrence():
     torch.testing.assert_close(spec.hgrn(x, g), h)
 
 
+@pytest.fixture(params=[1, 256], ids=["walk", "look-back"])
+def either_kernel(request, monkeypatch):
+    monkeypatch.setattr("kernels_ref.ops.hgrn.MANY_STRIPS", request.param)
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_random_shapes(device, seed):
+def test_random_shapes(device, either_kernel, seed):
     pick = random.Random(seed)
     shape = [*[2] * seed, pick.randint(2, 300), pick.randint(1, 70)]
     assert_right(*draw(shape, device, [torch.float32, torch.bfloat16, torch.float16][seed]))
 
 
 def test_state_crosses_groups_of_chunks(device):
-    assert_right(*draw((1, 2400, 32), device))
+    assert_right(*draw((1, 4700, 32), device))
 
 
-def test_views_resets_and_a_wider_gate(device):
+def test_views_resets_and_a_wider_gate(device, either_kernel):
     x, g, dh = draw((2, 40, 150), device)
     g[:, :, ::50] = -torch.inf
     assert_right(x.half().mT, g.mT, dh.half()[:1, :1, :1].expand(2, 150, 40))
@@ -58,6 +63,12 @@ def test_empty(device, shape):
     assert [t.shape for t in with_gradients(kernels_ref.hgrn, *draw(shape, device))] == [shape] * 3
 
 
+def test_too_long(device):
+    x = torch.zeros(1, 1, device=device).expand(2**30 + 1, 1)
+    with pytest.raises(ValueError, match="at most 2"):
+        kernels_ref.hgrn(x, x)
+
+
 @pytest.mark.parametrize("shapes", [[(4,), (4,)], [(2, 4, 4), (2, 4, 1)]])
 def test_bad_shapes(device, shapes):
     with pytest.raises(ValueError, match="one shape"):
@@ -65,7 +76,9 @@ def test_bad_shapes(device, shapes):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(4, 4096, 512), (1, 65_536, 128), (3, 20_001, 5)])
+@pytest.mark.parametrize(
+    "shape", [(8, 500, 2048), (4, 4096, 512), (1, 65_536, 128), (3, 20_001, 5)]
+)
 def test_real_sizes_are_right_and_repeat_exactly(device, shape):
     x, g, dh = draw(shape, device, torch.bfloat16)
     assert_right(x, g, dh)
@@ -74,7 +87,7 @@ def test_real_sizes_are_right_and_repeat_exactly(device, shape):
 
 
 @pytest.mark.gpu
-def test_offsets_past_32_bits(device):
+def test_offsets_past_32_bits(device, either_kernel):
     x = torch.full((2**20 + 256, 2048), -1.0, device=device, dtype=torch.bfloat16)
     tail = x[-512:].normal_(-1, 0.1)
     assert_like_spec(kernels_ref.hgrn(x, x)[-256:], lambda x: spec.hgrn(x, x)[-256:], tail)

@@ -8,7 +8,8 @@ import kernels_ref
 
 def assert_right(x, k):
     values, indices = kernels_ref.topk(x, k)
-    for want in (x.topk(k).values, x.gather(-1, indices)):
+    # On the CPU, because PyTorch's GPU kernel can sort a NaN with its sign bit set to the end.
+    for want in (x.cpu().topk(k).values.to(x.device), x.gather(-1, indices)):
         torch.testing.assert_close(values, want, rtol=0, atol=0, equal_nan=True)
     assert indices.dtype == torch.int64 and (indices.sort().values.diff() > 0).all()
 
