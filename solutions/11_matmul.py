@@ -12,7 +12,8 @@
 # But that intensity belongs to the op, not to your kernel. It assumes that each number is fetched
 # once and then used 4,096 times, and an SM has room for a tiny part of these matrices. To keep the
 # tensor cores busy, every byte that crosses the bus must feed about 275 FLOPs. This ladder is
-# about getting there, first within a program and then between programs.
+# about getting there, first within a program and then between programs, and it ends level with
+# NVIDIA's own library.
 #
 # You need lessons 1 to 5: 2-D tiles and grids, shared memory, accumulators and helpers.
 
@@ -22,6 +23,7 @@ import functools
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from grader import check, hint, roofline, run
 from grader.figures import l11_matmul as figures
@@ -79,7 +81,7 @@ check(matmul_naive)
 # %% [markdown]
 # **Predict.** The loads are coalesced and there are plenty of programs. By the standards of the
 # last ten lessons, this is a good kernel. How many FLOPs does it do with each element of `b` that
-# it loads? So is it near 50% of the limit, 10%, or 1%?
+# it loads? So is it above 10% of the limit, above 1%, or below that?
 #
 # (With no GPU, your bar is a model that counts only bytes. In this lesson it gives a wide range,
 # from no help from the cache to a perfect cache. The blue bar is what an H100 really does.)
@@ -92,8 +94,8 @@ roofline(matmul_naive, "square")
 #
 # One multiplication and one addition for each two-byte element: 1 FLOP per byte, the far end of
 # the whisker. Each of the 4,096 rows reads all of `b` for itself, which makes 137 GB of loads
-# for a 100 MB problem. The caches serve most of them, so it beats what the bus alone would allow.
-# It is still about a hundred times too slow.
+# for a 100 MB problem. It is hundreds of times too slow, and no tuning of its loads will help. It
+# has to make fewer.
 # </details>
 #
 # ## Rung 2: tiles, and tensor cores
@@ -221,7 +223,7 @@ roofline(matmul_tiled, "vocabulary")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Both beat it, and the square one by much more. Programs that run at the same time want many of
+# The square one reaches about three quarters, and the wide one less than half. Programs that run at the same time want many of
 # the same tiles. One of them pays for the trip over the bus, and the others find the tile in L2.
 # So the cache is supplying the rest of the reuse, by luck. On the wide product the luck runs
 # out, and the next rung is about why.
@@ -300,8 +302,9 @@ roofline(matmul_l2_order, "vocabulary")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The square one hardly moves. Its rows are 32 tiles long, so a wave already covered several of
-# them. The wide one catches up with it, for three lines of integer arithmetic. From here on the
+# The square one gains nothing, and may lose a few per cent. Its rows are 32 tiles long, so a wave
+# already covered several of them. The wide one catches up with it, for three lines of integer
+# arithmetic. From here on the
 # bus is no longer what holds a large product back.
 # </details>
 #
@@ -386,7 +389,7 @@ roofline(matmul_autotuned, "few tokens")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# With 64 rows, no element of `b` can be used more than 64 times. That product is memory-bound,
+# The one with 64 rows. No element of `b` can be used more than 64 times. That product is memory-bound,
 # like everything before this lesson, and the old rule applies: get every SM pulling. Small tiles
 # do. The square product goes the other way, to the largest tile that fits. One kernel now covers
 # both, at the price of a pause at each new shape.
@@ -414,7 +417,8 @@ figures.persistent()
 #
 # Write the loop. `tl.num_programs(0)` is the size of the grid. There are two obvious ways to deal
 # tiles out to programs, and both give the right values. Pick the one that keeps rung 3's gain: the
-# tiles under way at any moment should have neighbouring numbers.
+# tiles under way at any moment should have neighbouring numbers. (The check cannot tell which you
+# picked.)
 #
 # **Budget:** on a product of more than 132 tiles, at most 132 programs, with the work spread as
 # if over at least 50 equal ones. With no GPU, `get_device_properties` answers as an H100 would.
@@ -450,7 +454,7 @@ check(matmul_persistent)
 
 # %% [markdown]
 # **Predict.** The saving is a fixed time for each tile. The square product has 64 steps in its
-# main loop, and the shallow one below has 8. Where does the saving show?
+# main loop, and the shallow one below has 8. On which does this rung do better against the last?
 
 # %%
 roofline(matmul_persistent, "square")
@@ -459,20 +463,107 @@ roofline(matmul_persistent, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# On the shallow one.
+# On the shallow one, where it only breaks even. On the square one it is *slower*. The saving is
+# real, but so is a cost that the sketch leaves out. In a plain main loop, the compiler works out
+# most of each address once, before the loop. In the merged loop the tile can change at any step,
+# so it works them out again at every step.
+#
+# A sound idea, then, that loses when it is measured. Do not throw it away yet. It has shown what
+# is really in the way: addresses.
+# </details>
+#
+# ## Rung 6: hand over the chores
+#
+# Count what one step asks of your threads. It loads 48 KB, 16 bytes at a time: 3,072 addresses,
+# each with a mask. These are the same threads that must keep the tensor cores fed. All those
+# addresses say only "this rectangle of that matrix", and from the H100 on, each SM has a **copy
+# engine** (NVIDIA calls it TMA) that can be told just that.
+
+# %%
+figures.copy_engine()
+
+# %% [markdown]
+# The host fills in a **descriptor**, a small record of a tensor's address, shape and strides, and
+# of the shape of its tiles. The kernel gets that in place of a pointer:
+#
+# ```python
+# x_tiles = TensorDescriptor.from_tensor(x, [64, 128])    # on the host
+#
+# tile = x_tiles.load([top, left])      # x[top : top + 64, left : left + 128]
+# x_tiles.store([top, left], tile)
+# ```
+#
+# There are no masks. The engine knows the shape, so it loads zeros past the edge and stores
+# nothing there. And a store goes on in the background, while your program starts its next tile.
+# The price is that rows must be contiguous, and start on multiples of 16 bytes.
+#
+# ### Exercise: `matmul_descriptors`
+#
+# **Here `K` and `N` are multiples of 8.** This time the whole kernel is yours: the last rung's loop
+# over tiles, with a main loop and a store inside it. **Budget:** compiled for an H100, the kernel both loads and
+# stores with the copy engine. (On older GPUs Triton turns descriptors back into masked loads, so
+# this runs there, but slowly.)
+
+
+# %%
+@triton.jit
+def descriptors_kernel(
+    a_tiles, b_tiles, out_tiles, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    tiles_m, tiles_n = tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N)
+    ### BEGIN SOLUTION
+    for number in tl.range(tl.program_id(0), tiles_m * tiles_n, tl.num_programs(0), flatten=True):
+        tile_m, tile_n = tile_position(number, tiles_m, tiles_n, BAND=8)
+        top, left = tile_m * BLOCK_M, tile_n * BLOCK_N
+        total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+        for start in range(0, K, BLOCK_K):
+            total = tl.dot(a_tiles.load([top, start]), b_tiles.load([start, left]), total)
+        out_tiles.store([top, left], total)
+    ### END SOLUTION
+
+
+def matmul_descriptors(a, b, out):
+    (M, K), N = a.shape, b.shape[1]
+    gpu = torch.cuda.get_device_properties(a.device)
+    block_m, block_n, block_k = (128, 256, 64) if gpu.major == 9 else (128, 128, 32)
+    tiles = triton.cdiv(M, block_m) * triton.cdiv(N, block_n)
+    descriptors_kernel[(min(tiles, gpu.multi_processor_count),)](
+        TensorDescriptor.from_tensor(a, [block_m, block_k]),
+        TensorDescriptor.from_tensor(b, [block_k, block_n]),
+        TensorDescriptor.from_tensor(out, [block_m, block_n]),
+        M, N, K, block_m, block_n, block_k, num_warps=8, num_stages=3,
+    )  # fmt: skip
+
+
+# %%
+check(matmul_descriptors)
+
+# %% [markdown]
+# **Predict.** The same bytes, the same FLOPs, the same order. The grey PyTorch bar is cuBLAS,
+# NVIDIA's own library. How near it do you get?
+
+# %%
+roofline(matmul_descriptors, "square")
+roofline(matmul_descriptors, "shallow")
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# Within a few per cent on the square product. The merged loop has next to nothing left to work
+# out, so now it pays. The shallow product gains most. It stores a tile after every eight steps,
+# and each store now overlaps the next tile's main loop.
 # </details>
 #
 # ## What is left
 #
-# The grey PyTorch bar is cuBLAS, NVIDIA's own library, and a main loop of three lines has brought
-# you most of the way to it. One idea did nearly all of that, twice: arrange the work in squares,
-# so that whatever has been fetched is used many times before it is dropped.
+# From the first rung to the last is a factor of about 400, and one idea did nearly all of it,
+# twice: arrange the work in squares, so that whatever has been fetched is used many times before
+# it is dropped. The rest was keeping the tensor cores from waiting.
 #
-# The rest is in who does the chores. In your kernel, the threads that drive the tensor cores also
-# work out an address and a mask for every 16 bytes that they load, and stop multiplying while they
-# store. An H100 has a copy engine that moves a whole tile on one instruction. `kernels_ref` is
-# your persistent kernel with its loads and stores handed to that engine. cuBLAS goes further, and
-# gives loading and multiplying to different warps. Lesson 19 builds both.
+# `kernels_ref` is your last kernel with two additions. It picks its tile by shape, and it stores
+# half a tile at a time, which frees shared memory for a fourth stage. cuBLAS goes on to give
+# loading and multiplying to different warps. Lesson 19 builds that, and opens up the copy engine.
 #
-# So why write a matmul, when the library's is faster? Because yours can be changed. That is the
+# So why write a matmul, when the library's is as fast? Because yours can be changed. That is the
 # next lesson.

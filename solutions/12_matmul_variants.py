@@ -11,64 +11,73 @@
 # the main loop, do something with the result.** In this lesson the middle one never changes.
 #
 # You need lesson 11, atomics from lesson 4, `torch.autograd.Function` from lesson 6, and
-# `tl.cumsum` from lesson 9.
+# scans from lesson 9.
 
 # %%
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 from grader import check, hint, roofline, run
 from grader.figures import l12_matmul_variants as figures
 
 # %% [markdown]
-# Here is lesson 11's main loop, with two changes. It returns the float32 tile and leaves the store
-# to its caller. And it takes each input's strides, as the pair that `a.stride()` gives, so that a
-# transposed view costs no copy.
+# Here are the parts of lesson 11's last kernel, with one addition. We will want transposed views
+# as inputs, and a descriptor needs contiguous rows. So for `w.T` we describe `w` itself, and
+# transpose each tile. That is free: tensor cores can read a 16-bit tile either way round.
 
 
 # %%
+def tiles_of(x, rows, cols):
+    return TensorDescriptor.from_tensor(x, [rows, cols])
+
+
+def operand(x, rows, cols):
+    """A descriptor, and whether it describes the transpose."""
+    flipped = x.stride(1) != 1
+    return (tiles_of(x.T, cols, rows) if flipped else tiles_of(x, rows, cols)), flipped
+
+
 @triton.jit
-def main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K):
-    """a[rows, :] @ b[:, cols]. Rows from M on, and columns from N on, come out as 0."""
-    total = tl.zeros((rows.shape[0], cols.shape[1]), tl.float32)
+def main_loop(
+    a, A_FLIPPED: tl.constexpr, b, B_FLIPPED: tl.constexpr, top, left, K,
+    ROWS: tl.constexpr, COLS: tl.constexpr,
+):  # fmt: skip
+    """The float32 tile of a @ b whose corner is (top, left). Past the edges it holds zeros."""
+    total = tl.zeros((ROWS, COLS), tl.float32)
+    tl.assume(K > 0)  # a promise: the compiler does better on a loop that is sure to run
     for start in range(0, K, 64):
-        ks = start + tl.arange(0, 64)
-        a_ptrs = a_ptr + rows * a_strides[0] + ks[None, :] * a_strides[1]
-        b_ptrs = b_ptr + ks[:, None] * b_strides[0] + cols * b_strides[1]
-        a = tl.load(a_ptrs, mask=(rows < M) & (ks[None, :] < K), other=0.0)
-        b = tl.load(b_ptrs, mask=(ks[:, None] < K) & (cols < N), other=0.0)
-        total = tl.dot(a, b, total)
+        a_tile = a.load([start, top]).T if A_FLIPPED else a.load([top, start])
+        b_tile = b.load([left, start]).T if B_FLIPPED else b.load([start, left])
+        total = tl.dot(a_tile, b_tile, total)
     return total
 
 
 @triton.jit
-def banded_tile(M, N, TILE: tl.constexpr):
-    """This program's (tile_m, tile_n), in the L2-friendly order."""
-    per_band = 8 * tl.cdiv(N, TILE)
-    first, within = tl.program_id(0) // per_band * 8, tl.program_id(0) % per_band
-    height = tl.minimum(8, tl.cdiv(M, TILE) - first)
-    return first + within % height, within // height
+def corner(number, M, N, ROWS: tl.constexpr, COLS: tl.constexpr):
+    """(top, left) of a tile, in the L2-friendly order."""
+    per_band = 8 * tl.cdiv(N, COLS)
+    first, within = number // per_band * 8, number % per_band
+    height = tl.minimum(8, tl.cdiv(M, ROWS) - first)
+    return (first + within % height) * ROWS, within // height * COLS
 
 
-@triton.jit
-def rows_and_cols(tile_m, tile_n, TILE: tl.constexpr):
-    """Of shapes (TILE, 1) and (1, TILE)."""
-    return tile_m * TILE + tl.arange(0, TILE)[:, None], tile_n * TILE + tl.arange(0, TILE)[None, :]
+def tile_shape(x, rows, cols):
+    """The wanted shape on an H100. Most other GPUs have less shared memory."""
+    return (rows, cols) if torch.cuda.get_device_properties(x.device).major == 9 else (64, 64)
 
 
-TILE = 128
-
-
-def one_per_tile(M, N):
-    return (triton.cdiv(M, TILE) * triton.cdiv(N, TILE),)
+def persistent_grid(x, rows, cols):
+    tiles = triton.cdiv(x.shape[0], rows) * triton.cdiv(x.shape[1], cols)
+    return (min(tiles, torch.cuda.get_device_properties(x.device).multi_processor_count),)
 
 
 # %% [markdown]
 # > **The rules for every exercise here.** Matrices share one dtype, float16 or bfloat16. A bias
-# > has that dtype or float32. The inputs of a product may have any strides, and every other
-# > tensor is contiguous. Sizes are 1 or more and need not be multiples of anything. Compute in
-# > float32. 32-bit offsets are enough.
+# > has that dtype or float32. An input of a product is contiguous, or the transpose of a
+# > contiguous matrix. Everything else is contiguous. The sides of a matrix are positive multiples
+# > of 8, unless the exercise says otherwise. Compute in float32. 32-bit offsets are enough.
 #
 # ## The epilogue
 #
@@ -114,27 +123,31 @@ def activate(z, ACTIVATION: tl.constexpr):
 
 @triton.jit
 def epilogue_kernel(
-    a_ptr, a_strides, b_ptr, b_strides, bias_ptr, z_ptr, out_ptr, M, N, K,
-    ACTIVATION: tl.constexpr, TILE: tl.constexpr,
+    a, A_FLIPPED: tl.constexpr, b, B_FLIPPED: tl.constexpr, bias_ptr, z_tiles, out_tiles, M, N, K,
+    ACTIVATION: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
 ):  # fmt: skip
-    tile_m, tile_n = banded_tile(M, N, TILE)
-    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
-    z = main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K)
-    if bias_ptr is not None:
-        ### BEGIN SOLUTION
-        z += tl.load(bias_ptr + cols, mask=cols < N)
-        ### END SOLUTION
-    offsets, inside = rows * N + cols, (rows < M) & (cols < N)
-    if z_ptr is not None:
-        tl.store(z_ptr + offsets, z, mask=inside)
-    tl.store(out_ptr + offsets, activate(z, ACTIVATION), mask=inside)
+    tiles = tl.cdiv(M, ROWS) * tl.cdiv(N, COLS)
+    for number in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=True):
+        top, left = corner(number, M, N, ROWS, COLS)
+        z = main_loop(a, A_FLIPPED, b, B_FLIPPED, top, left, K, ROWS, COLS)
+        if bias_ptr is not None:
+            ### BEGIN SOLUTION
+            cols = left + tl.arange(0, COLS)
+            z += tl.load(bias_ptr + cols, mask=cols < N)[None, :]
+            ### END SOLUTION
+        if z_tiles is not None:
+            z_tiles.store([top, left], z)
+        out_tiles.store([top, left], activate(z, ACTIVATION))
 
 
 def matmul_epilogue(a, b, bias, out, activation, z=None):
     (M, K), N = a.shape, b.shape[1]
-    epilogue_kernel[one_per_tile(M, N)](
-        a, a.stride(), b, b.stride(), bias, z, out, M, N, K, activation, TILE, num_warps=8
-    )
+    rows, cols = tile_shape(a, 128, 256)
+    z_tiles = None if z is None else tiles_of(z, rows, cols)
+    epilogue_kernel[persistent_grid(out, rows, cols)](
+        *operand(a, rows, 64), *operand(b, 64, cols), bias, z_tiles, tiles_of(out, rows, cols),
+        M, N, K, activation, rows, cols, num_warps=8, num_stages=3,
+    )  # fmt: skip
 
 
 # %%
@@ -202,29 +215,27 @@ def slope(z, ACTIVATION: tl.constexpr):
 
 @triton.jit
 def epilogue_backward_kernel(
-    a_ptr, a_strides, b_ptr, b_strides, z_ptr, dz_ptr, dbias_ptr, M, N, K,
-    ACTIVATION: tl.constexpr, TILE: tl.constexpr,
+    a, A_FLIPPED: tl.constexpr, b, B_FLIPPED: tl.constexpr, z_tiles, dz_tiles, dbias_ptr, M, N, K,
+    ACTIVATION: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
 ):  # fmt: skip
-    tile_m, tile_n = banded_tile(M, N, TILE)
-    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
-    dh = main_loop(a_ptr, a_strides, b_ptr, b_strides, rows, cols, M, N, K)
-    offsets, inside = rows * N + cols, (rows < M) & (cols < N)
-    # `tl.sum(tile, axis=0, keep_dims=True)` has the shape of `cols`.
+    top, left = corner(tl.program_id(0), M, N, ROWS, COLS)
+    dh = main_loop(a, A_FLIPPED, b, B_FLIPPED, top, left, K, ROWS, COLS)
     ### BEGIN SOLUTION
-    z = tl.load(z_ptr + offsets, mask=inside, other=0.0).to(tl.float32)
-    dz = dh * slope(z, ACTIVATION)
-    tl.store(dz_ptr + offsets, dz, mask=inside)
-    sums = tl.sum(dz, axis=0, keep_dims=True)
-    tl.atomic_add(dbias_ptr + cols, sums, mask=cols < N, sem="relaxed")
+    dz = dh * slope(z_tiles.load([top, left]).to(tl.float32), ACTIVATION)
+    dz_tiles.store([top, left], dz)
+    cols = left + tl.arange(0, COLS)
+    tl.atomic_add(dbias_ptr + cols, tl.sum(dz, axis=0), mask=cols < N, sem="relaxed")
     ### END SOLUTION
 
 
 def matmul_epilogue_backward(a, b, z, dz, dbias, activation):
     (M, K), N = a.shape, b.shape[1]
+    rows, cols = tile_shape(a, 128, 128)  # the epilogue needs registers for z too
     dbias.zero_()
-    epilogue_backward_kernel[one_per_tile(M, N)](
-        a, a.stride(), b, b.stride(), z, dz, dbias, M, N, K, activation, TILE, num_warps=8
-    )
+    epilogue_backward_kernel[(triton.cdiv(M, rows) * triton.cdiv(N, cols),)](
+        *operand(a, rows, 64), *operand(b, 64, cols), tiles_of(z, rows, cols),
+        tiles_of(dz, rows, cols), dbias, M, N, K, activation, rows, cols, num_warps=8, num_stages=3,
+    )  # fmt: skip
 
 
 # %%
@@ -247,13 +258,13 @@ roofline(matmul_epilogue_backward)
 # ## A whole MLP
 #
 # You now have every kernel that the figure needs. What remains is the wiring, and no more kernels:
-# a transpose is only a view, `w.T`, whose strides your main loop already follows.
+# a transpose is only a view, `w.T`, which `operand` already knows how to read.
 #
 # ### Exercise: `fused_mlp`
 #
 # Return `gelu(x @ w1 + bias) @ w2`, so that PyTorch can differentiate it with respect to all four
-# arguments. `x` is 2-D and `bias` is float32. The check runs the forward pass, then the backward pass with a `dy` of any
-# strides. Rounding adds up from layer to layer, so results may be off by 3% of a tensor's typical
+# arguments. `x` is 2-D and `bias` is float32. The check runs the forward pass, then the backward pass with a random `dy`.
+# Rounding adds up from layer to layer, so results may be off by 3% of a tensor's typical
 # size.
 #
 # The forward pass is done. Write the backward pass. **Budget:** six launches for both together,
@@ -279,6 +290,7 @@ class Mlp(torch.autograd.Function):
     @staticmethod
     def backward(ctx, dy):
         x, w1, w2, z, h = ctx.saved_tensors
+        torch.cuda.set_device(x.get_device())  # descriptors need this in autograd's own thread
         dz, dbias = torch.empty_like(z), z.new_empty(z.shape[1], dtype=torch.float32)
         ### BEGIN SOLUTION
         matmul_epilogue_backward(dy, w2.T, z, dz, dbias, "gelu")
@@ -327,31 +339,33 @@ figures.triangle()
 # ### Exercise: `gram_symmetric`
 #
 # `a` is `M × K`. Fill all of `out`, which is `M × M`, with `a @ a.T`. An `if` on a single run-time
-# number is a real branch, which the whole program takes or skips. `a_t_strides` are the strides of
-# `a.T`.
+# number is a real branch, which the whole program takes or skips. The kernel's `b` is `a.T`.
 #
 # **Budget:** on 384 × 128, at most 70% of the `tl.dot` FLOPs of the full product.
 
 
 # %%
 @triton.jit
-def gram_kernel(a_ptr, a_strides, a_t_strides, out_ptr, M, K, TILE: tl.constexpr):
-    tile_m, tile_n = banded_tile(M, M, TILE)
-    rows, cols = rows_and_cols(tile_m, tile_n, TILE)
-    inside = (rows < M) & (cols < M)
+def gram_kernel(
+    a, A_FLIPPED: tl.constexpr, b, B_FLIPPED: tl.constexpr, out_tiles, M, K, SIDE: tl.constexpr
+):
+    top, left = corner(tl.program_id(0), M, M, SIDE, SIDE)
     ### BEGIN SOLUTION
-    if tile_n <= tile_m:
-        total = main_loop(a_ptr, a_strides, a_ptr, a_t_strides, rows, cols, M, M, K)
-        total = total.to(out_ptr.dtype.element_ty)
-        tl.store(out_ptr + rows * M + cols, total, mask=inside)
-        if tile_n < tile_m:
-            tl.store(out_ptr + cols * M + rows, total, mask=inside)
+    if left <= top:
+        total = main_loop(a, A_FLIPPED, b, B_FLIPPED, top, left, K, SIDE, SIDE)
+        out_tiles.store([top, left], total)
+        if left < top:
+            out_tiles.store([left, top], total.T)
     ### END SOLUTION
 
 
 def gram_symmetric(a, out):
     M, K = a.shape
-    gram_kernel[one_per_tile(M, M)](a, a.stride(), a.T.stride(), out, M, K, TILE)
+    side, _ = tile_shape(a, 128, 128)
+    gram_kernel[(triton.cdiv(M, side) ** 2,)](
+        *operand(a, side, 64), *operand(a.T, 64, side), tiles_of(out, side, side), M, K, side,
+        num_warps=4, num_stages=3,
+    )  # fmt: skip
 
 
 # %%
@@ -396,11 +410,12 @@ figures.groups()
 #
 # ### Exercise: `grouped_matmul`
 #
-# `a` is `M × K` and `b` is `groups × K × N`. `offsets[i]` is the row at which group `i` ends, and
+# `a` is `M × K`, for any `M` from 1 up. `w` is `groups × N × K`: each expert is stored transposed,
+# as `nn.Linear` does it. Both are contiguous. `offsets[i]` is the row at which group `i` ends, and
 # the next begins. It is int32, never decreases, and ends at `M`. There are 1 to 256 groups, and
-# any of them may be empty. Write each group's rows times `b[i]` to the same rows of `out`.
+# any of them may be empty. Write each group's rows times `w[i].T` to the same rows of `out`.
 #
-# Complete `find_group`. Given a row of tiles, `tile_m`, it returns the group's number, the tile's
+# Complete `find_group`. `tl.cumsum(tile, axis=0)` is the scan that adds. Given a row of tiles, `tile_m`, it returns the group's number, the tile's
 # first row in `a`, and the row at which the group ends. For a spare program, return any number
 # from `groups` up. A tile cannot be indexed, but `tl.sum(tl.where(slots == i, tile, 0))` picks out
 # position `i`.
@@ -411,15 +426,15 @@ figures.groups()
 
 # %%
 @triton.jit
-def find_group(offsets_ptr, groups, tile_m, SLOTS: tl.constexpr, TILE: tl.constexpr):
+def find_group(offsets_ptr, groups, tile_m, SLOTS: tl.constexpr, ROWS: tl.constexpr):
     slots = tl.arange(0, SLOTS)  # one for each group; those left over look like empty groups
     starts = tl.load(offsets_ptr + slots - 1, mask=(slots > 0) & (slots < groups), other=0)
     ends = tl.load(offsets_ptr + slots, mask=slots < groups, other=0)
     ### BEGIN SOLUTION
-    heights = tl.cdiv(ends - starts, TILE)
+    heights = tl.cdiv(ends - starts, ROWS)
     tiles_to_end = tl.cumsum(heights, axis=0)
     group = tl.sum((tiles_to_end <= tile_m).to(tl.int32))
-    first_rows = starts + (tile_m - (tiles_to_end - heights)) * TILE
+    first_rows = starts + (tile_m - (tiles_to_end - heights)) * ROWS
     mine = slots == group
     return group, tl.sum(tl.where(mine, first_rows, 0)), tl.sum(tl.where(mine, ends, 0))
     ### END SOLUTION
@@ -427,25 +442,25 @@ def find_group(offsets_ptr, groups, tile_m, SLOTS: tl.constexpr, TILE: tl.conste
 
 @triton.jit
 def grouped_kernel(
-    a_ptr, a_strides, b_ptr, group_stride, b_strides, offsets_ptr, out_ptr, groups, N, K,
-    SLOTS: tl.constexpr, TILE: tl.constexpr,
+    a_tiles, w_tiles, offsets_ptr, out_ptr, groups, N, K,
+    SLOTS: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
 ):  # fmt: skip
-    group, first_row, end = find_group(offsets_ptr, groups, tl.program_id(1), SLOTS, TILE)
+    group, top, end = find_group(offsets_ptr, groups, tl.program_id(1), SLOTS, ROWS)
     if group < groups:
-        rows, cols = rows_and_cols(0, tl.program_id(0), TILE)
-        rows += first_row
-        expert_ptr = b_ptr + group * group_stride
-        total = main_loop(a_ptr, a_strides, expert_ptr, b_strides, rows, cols, end, N, K)
+        left = tl.program_id(0) * COLS
+        total = main_loop(a_tiles, False, w_tiles, True, top, group * N + left, K, ROWS, COLS)
+        # The tile may run on into the next group's rows. A descriptor would store those too.
+        rows, cols = top + tl.arange(0, ROWS)[:, None], left + tl.arange(0, COLS)[None, :]
         tl.store(out_ptr + rows * N + cols, total, mask=(rows < end) & (cols < N))
 
 
-def grouped_matmul(a, b, offsets, out):
-    M, (groups, K, N) = a.shape[0], b.shape
-    grid = (triton.cdiv(N, TILE), M // TILE + groups)
-    slots = triton.next_power_of_2(groups)
-    grouped_kernel[grid](
-        a, a.stride(), b, b.stride(0), b.stride()[1:], offsets, out, groups, N, K, slots, TILE
-    )
+def grouped_matmul(a, w, offsets, out):
+    M, (groups, N, K) = a.shape[0], w.shape
+    rows, cols = tile_shape(a, 128, 256)
+    grouped_kernel[(triton.cdiv(N, cols), M // rows + groups)](
+        tiles_of(a, rows, 64), tiles_of(w.view(groups * N, K), cols, 64), offsets, out,
+        groups, N, K, triton.next_power_of_2(groups), rows, cols, num_warps=8, num_stages=4,
+    )  # fmt: skip
 
 
 # %%

@@ -139,3 +139,25 @@ def persistent() -> Figure:
     arrow(axes, (42, 7), (45, 7), GREY)
     label(axes, 41.6, 7, "time (a sketch)", ha="right", color=GREY)
     return sheet
+
+
+@illustration
+def copy_engine() -> Figure:
+    """A tile that hangs over a matrix's edge. With pointers, every 16 bytes need an address and a
+    mask. With a descriptor, the corner is enough, and the engine fills in zeros."""
+    sheet, axes = canvas(48, 11.6)
+    for x, title, described in ((1, "A tile of pointers", False), (25, "A descriptor", True)):
+        label(axes, x, 1, title, weight="bold")
+        _matrix(axes, x, 2.2, 7, 9)
+        for row in range(3, 8):
+            for col in range(4, 10):
+                inside = row < 7 and col < 9
+                mark = ("" if inside else "0") if described else ("•" if inside else "×")
+                colour = TINTS[0] if inside else "white"
+                box(axes, x + col, 2.2 + row, 1, 1, mark, colour, lw=0 if described else 0.6)
+        box(axes, x + 4, 5.2, 6, 5, colour="none", ec=INK)
+    label(axes, 12, 7.7, "• an address\n× an address, masked off\n\nAll from your threads.")
+    axes.plot(29, 5.2, "o", color=ORANGE, ms=9)
+    label(axes, 28.5, 4.5, "[top, left]", ha="center", family="monospace")
+    label(axes, 36, 7.7, "One thread names the corner.\nThe copy engine does the rest.")
+    return sheet

@@ -2,10 +2,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from grader import budgets
 from grader.cases import Arguments, Case, Draw
-from grader.exercise import Budget, Exercise, Ladder, Lookalike
+from grader.exercise import Budget, Exercise, Instruction, Ladder, Lookalike
 from grader.lazy import torch
 from grader.mistakes import Mistake
 from grader.protocol import Traffic
@@ -25,6 +26,12 @@ TRANSPOSED = Mistake(
     "transposed",
     "An input is read transposed",
     "Element (i, k) of `a` is at `i * K + k`, and element (k, j) of `b` is at `k * N + j`.",
+)
+
+CORNER = Mistake(
+    "corner",
+    "A tile is taken from the wrong place",
+    "A descriptor takes the row and column of a tile's first element, not the tile's number.",
 )
 
 MODEL_TILE, MODEL_SIDE, MODEL_WAVE = 16, 16, 32
@@ -272,4 +279,44 @@ matmul_persistent = Exercise(
     points=3,
 )
 
-EXERCISES = [matmul_naive, matmul_tiled, matmul_l2_order, matmul_autotuned, matmul_persistent]
+matmul_descriptors = Exercise(
+    "matmul_descriptors",
+    "triton",
+    spec=matmul,
+    cases=[
+        product(16, 16, 16, values=whole),
+        product(5, 24, 8, values=whole),
+        product(3, 296, 24, values=whole, trap=STEPS),
+        product(2, 296, 24, about="huge terms that cancel", values=cancelling, trap=NARROW),
+    ],
+    metered=replace(MANY_TILES, trap=CORNER),
+    lookalikes=READ_TRANSPOSED,
+    instructions=[
+        Instruction(
+            f"engine_{verb}s",
+            f"{verb}s by the copy engine",
+            rf"cp\.async\.bulk\.tensor\.\dd\.{direction}",
+            f"Call `.{verb}` on a descriptor, in place of `tl.{verb}` on a tile of pointers.",
+        )
+        for verb, direction in (("load", "shared"), ("store", "global"))
+    ],
+    ladder=MATMUL,
+    workloads=["square", "shallow"],
+    hints=[
+        "Start from `persistent_kernel`, and write the body of `compute_tile` in its loop. You "
+        "need the tile's corner and an accumulator, but no `tl.arange` and no mask.",
+        "At step `start`, the tile of `a` has its corner at `[top, start]`, and the tile of `b` "
+        "at `[start, left]`.",
+        "After the main loop, `out_tiles.store([top, left], total)`. It converts the dtype.",
+    ],
+    points=3,
+)
+
+EXERCISES = [
+    matmul_naive,
+    matmul_tiled,
+    matmul_l2_order,
+    matmul_autotuned,
+    matmul_persistent,
+    matmul_descriptors,
+]

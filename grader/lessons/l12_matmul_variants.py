@@ -55,17 +55,14 @@ Z_FOR_H = Mistake(
 MIRROR = Mistake(
     "mirror",
     "The tiles off the diagonal are wrong",
-    "Position (i, j) of the tile belongs at `out[j, i]` too. Swap rows and columns in the "
-    "addresses, or transpose both the addresses and the values, but not the values alone.",
+    "Element (i, j) belongs at `out[j, i]` too. So the mirror image of a tile has its corner's "
+    "row and column swapped, and is itself transposed.",
 )
 
 
 def laid_out(draw: Draw, x: torch.Tensor, transposed: bool) -> torch.Tensor | Buffer:
-    """`x`, or the same values stored column by column, with gaps."""
-    if not transposed:
-        return x
-    pitch = x.shape[-2] + 3
-    return draw.strided(x, *[pitch * x.shape[-1]] * (x.ndim - 2), 1, pitch)
+    """`x`, or the same values stored column by column."""
+    return draw.strided(x, 1, len(x)) if transposed else x
 
 
 def operands(draw: Draw, m: int, k: int, n: int, transposed: bool, std: float = 1) -> Arguments:
@@ -172,13 +169,11 @@ def gram(
     return case(f"{m:,} × {k:,}", make, dtype, transposed, trap)
 
 
-def grouped(
-    sizes: Sequence[int], k: int, n: int, dtype: str = "float16", *, transposed: bool = False
-) -> Case:
+def grouped(sizes: Sequence[int], k: int, n: int, dtype: str = "float16") -> Case:
     def make(draw: Draw) -> Arguments:
         return {
-            "a": laid_out(draw, draw.randn(sum(sizes), k), transposed),
-            "b": laid_out(draw, draw.randn(len(sizes), k, n), transposed),
+            "a": draw.randn(sum(sizes), k),
+            "w": draw.randn(len(sizes), n, k),
             "offsets": torch.tensor([*accumulate(sizes)], dtype=torch.int32, device=draw.device),
             "out": draw.out(sum(sizes), n),
         }
@@ -186,7 +181,7 @@ def grouped(
     rows = f"groups of {', '.join(map(str, sizes))} rows"
     if len(sizes) > 8:
         rows = f"{sum(sizes):,} rows in {len(sizes)} groups"
-    return case(f"{rows} @ {k:,} × {n:,}", make, dtype, transposed)
+    return Case(f"{rows}, K = {k:,}, N = {n:,}", make, dtype)
 
 
 def uneven(rows: int, groups: int) -> list[int]:
@@ -322,9 +317,10 @@ GRAM = Ladder(
 GROUPED = Ladder(
     "grouped matmul",
     workloads={"experts": grouped(uneven(16_384, 16), 2048, 2048, "bfloat16")},
-    flops=flops,
-    pytorch=lambda a, b, offsets: torch.nn.functional.grouped_mm(a, b, offs=offsets),
+    flops=lambda arguments: 2 * math.prod(arguments["out"].shape) * arguments["a"].shape[1],
+    pytorch=lambda a, w, offsets: torch.nn.functional.grouped_mm(a, w.mT, offs=offsets),
     reference="grouped_matmul",
+    call_reference=lambda op, a, w, offsets: op(a, w.mT, offsets),
     unit="tensor",
 )
 
@@ -334,8 +330,8 @@ matmul_epilogue = Exercise(
     spec=forward,
     cases=[
         layer(16, 16, 16, None),
-        layer(5, 19, 7, "leaky_relu"),
-        layer(9, 150, 30, "gelu"),
+        layer(8, 24, 40, "leaky_relu"),
+        layer(24, 152, 40, "gelu"),
     ],
     metered=layer(384, 16, 384, "gelu", "bfloat16"),
     lookalikes=[Lookalike(NO_LEAK, without_leak), Lookalike(BIAS_BY_ROW, bias_by_row)],
@@ -346,8 +342,8 @@ matmul_epilogue = Exercise(
     ladder=EPILOGUE,
     workloads=["layer"],
     hints=[
-        "`cols` has shape (1, TILE), so a load at `bias_ptr + cols` broadcasts down the tile. It "
-        "needs a mask.",
+        "The tile's columns are `left + tl.arange(0, COLS)`. The bias is a plain pointer, so its "
+        "load needs a mask. Then broadcast it down the rows.",
         'In `activate`, test `ACTIVATION == "gelu"` and `ACTIVATION == "leaky_relu"`, and assign '
         "to `z` in each branch. With None, neither runs.",
         "Leaky ReLU is `tl.where(z > 0, z, 0.01 * z)`. Write the cube as `z * z * z`.",
@@ -359,7 +355,7 @@ matmul_epilogue_backward = Exercise(
     "matmul_epilogue_backward",
     "triton",
     spec=backward,
-    cases=[layer_backward(21, 19, 30, "leaky_relu"), layer_backward(21, 150, 30, "gelu")],
+    cases=[layer_backward(24, 8, 40, "leaky_relu"), layer_backward(24, 152, 40, "gelu")],
     metered=layer_backward(384, 16, 384, "gelu", "bfloat16"),
     lookalikes=[
         Lookalike(mistake, partial(backward, mistake=mistake))
@@ -378,12 +374,12 @@ matmul_epilogue_backward = Exercise(
     ladder=EPILOGUE_BACKWARD,
     workloads=["layer"],
     hints=[
-        "Load the tile of `z` at `offsets`, convert it to float32, and store `dh * slope(...)` at "
-        "the same offsets of `dz`.",
+        "Load the tile of `z` at `[top, left]`, convert it to float32, and store "
+        "`dh * slope(...)` at the same place in `dz`.",
         "du/dz is `1.5957691 * (1 + 3 * 0.044715 * z * z)`. Compute the gate once, and use it "
         "three times.",
         "Other programs hold other rows of the same columns, so add your column sums with "
-        "`tl.atomic_add` at `dbias_ptr + cols`. Rows past M add nothing, because `dh` is 0 there.",
+        "`tl.atomic_add`, masked at N. Rows past M add nothing, because `dh` is 0 there.",
     ],
     points=3,
 )
@@ -394,7 +390,7 @@ fused_mlp = Exercise(
     spec=mlp_step,
     driver=there_and_back,
     returns=True,
-    cases=[mlp(32, 32, 32, 32, trap=TRANSPOSES), mlp(21, 19, 70, 30)],
+    cases=[mlp(32, 32, 32, 32, trap=TRANSPOSES), mlp(24, 8, 72, 40)],
     metered=mlp(144, 32, 144, 32, "bfloat16"),
     lookalikes=[
         Lookalike(mistake, partial(miswired_step, mistake)) for mistake in (SLOPE_AT_H, Z_FOR_H)
@@ -423,7 +419,7 @@ gram_symmetric = Exercise(
     "gram_symmetric",
     "triton",
     spec=lambda a: spec.gram(a),
-    cases=[gram(5, 19), gram(256, 16, trap=MIRROR), gram(150, 19, trap=MIRROR)],
+    cases=[gram(8, 24), gram(256, 16, trap=MIRROR), gram(152, 24, trap=MIRROR)],
     metered=gram(384, 128, "bfloat16"),
     budgets=[
         Budget(
@@ -440,12 +436,9 @@ gram_symmetric = Exercise(
     ladder=GRAM,
     workloads=["large"],
     hints=[
-        "Put everything under `if tile_n <= tile_m:`. The main loop's second matrix is `a` again, "
-        "with `a_t_strides`.",
-        "The value for (row, col) also belongs at (col, row). No transpose is needed: only the "
-        "addresses change.",
-        "Store `total` at `rows * M + cols` and, off the diagonal, at `cols * M + rows`. The mask "
-        "is the same.",
+        "Put everything under `if left <= top:`, the call of `main_loop` too.",
+        "The tile at `[top, left]` also goes to `[left, top]`, unless that is the same place.",
+        "The second store takes the transposed tile, `total.T`.",
     ],
     points=3,
 )
@@ -453,12 +446,12 @@ gram_symmetric = Exercise(
 grouped_matmul = Exercise(
     "grouped_matmul",
     "triton",
-    spec=lambda a, b, offsets: spec.grouped_matmul(a, b, offsets),
+    spec=lambda a, w, offsets: spec.grouped_matmul(a, w.mT, offsets),
     cases=[
         grouped([128, 128], 16, 16),
-        grouped([5, 9, 3], 19, 7),
-        grouped([300, 0, 100, 200], 9, 21),
-        grouped([20, 1], 70, 150),
+        grouped([5, 9, 3], 24, 8),
+        grouped([300, 0, 100, 200], 8, 24),
+        grouped([20, 1], 72, 264),
     ],
     metered=grouped([40, 1100, 0, 50, 10], 16, 16, "bfloat16"),
     budgets=[
@@ -471,11 +464,11 @@ grouped_matmul = Exercise(
     ladder=GROUPED,
     workloads=["experts"],
     hints=[
-        "Work out the figure's example by hand. Each group is `tl.cdiv(ends - starts, TILE)` tiles "
+        "Work out the figure's example by hand. Each group is `tl.cdiv(ends - starts, ROWS)` tiles "
         "high, and the running sum of those is 3, 3, 4, 6. Which entries are at most `tile_m`?",
         "With `tiles_to_end = tl.cumsum(heights, axis=0)`, the group is "
         "`tl.sum((tiles_to_end <= tile_m).to(tl.int32))`. Empty groups take care of themselves.",
-        "A group's first tile has the number `tiles_to_end - heights`. Your tile starts `TILE` "
+        "A group's first tile has the number `tiles_to_end - heights`. Your tile starts `ROWS` "
         "rows further on for each number past that. Pick out position `group` of this and of "
         "`ends`.",
     ],

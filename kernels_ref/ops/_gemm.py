@@ -1,9 +1,12 @@
 """What the matrix products share: a plan, operands that load by whole tiles, and the main loop.
 
 Tiles move through tensor descriptors. Hopper's copy engine (TMA) then does the addressing and
-pads the edges with zeros. On older GPUs Triton turns descriptors back into masked loads.
+pads the edges with zeros. On older GPUs Triton turns descriptors back into masked loads, which
+are right but not pipelined.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -46,8 +49,9 @@ class Plan(NamedTuple):
 LARGE = Plan(128, 256, 64, warps=8, stages=4, resident=1)
 MEDIUM = Plan(128, 128, 64, warps=4, stages=4, resident=1)
 SMALL = Plan(64, 64, 128, warps=4, stages=3, resident=2)
+FEW = Plan(64, 64, 128, warps=4, stages=6, resident=1)  # small tiles, and at most one for each SM
 FLOAT32 = Plan(64, 64, 16, warps=4, stages=3, resident=2)
-BEFORE_HOPPER = Plan(128, 128, 32, warps=4, stages=3, resident=2)  # fits 99 KB of shared memory
+PORTABLE = Plan(128, 128, 32, warps=4, stages=3, resident=2)  # not Hopper: 99 KB of shared memory
 
 
 def choose_plan(m: int, n: int, x: Tensor, copies: float = 1) -> Plan:
@@ -55,13 +59,14 @@ def choose_plan(m: int, n: int, x: Tensor, copies: float = 1) -> Plan:
     gpu = torch.cuda.get_device_properties(x.device)
     if x.dtype == torch.float32:
         return FLOAT32
-    if gpu.major not in (9, 10):
-        return BEFORE_HOPPER
+    if gpu.major != 9:
+        return PORTABLE
     for plan in (LARGE, MEDIUM):
         tiles = copies * triton.cdiv(m, plan.rows) * triton.cdiv(n, plan.cols)
         if 2 * m > plan.rows and 2 * n > plan.cols and tiles >= 0.7 * gpu.multi_processor_count:
             return plan
-    return SMALL
+    tiles = copies * triton.cdiv(m, FEW.rows) * triton.cdiv(n, FEW.cols)
+    return FEW if tiles <= gpu.multi_processor_count else SMALL
 
 
 def checked_pair(
@@ -73,6 +78,15 @@ def checked_pair(
     if a.device != b.device:
         raise ValueError(f"{op} needs one device, but a is on {a.device} and b is on {b.device}")
     return a, b
+
+
+@contextmanager
+def device_of(x: Tensor) -> Iterator[None]:
+    """Encoding a descriptor needs a CUDA context. A new thread, such as autograd's, has none until
+    `set_device` is called."""
+    with torch.cuda.device_of(x):
+        torch.cuda.set_device(x.get_device())
+        yield
 
 
 def describe(x: Tensor, rows: int, cols: int) -> TensorDescriptor | None:

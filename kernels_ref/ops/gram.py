@@ -1,12 +1,20 @@
 import math
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from kernels_ref.checks import checked
-from kernels_ref.ops._gemm import BAND, choose_plan, destination, operand, product, square, store
+from kernels_ref.ops._gemm import (
+    BAND,
+    choose_plan,
+    destination,
+    device_of,
+    operand,
+    product,
+    square,
+    store,
+)
 
 
 @triton.jit
@@ -71,7 +79,7 @@ def gram(a: Tensor) -> Tensor:
     tiles = batch * side * (side + 1) // 2 * (plan.cols // plan.rows)
     left, flipped = operand(a, plan.rows, plan.depth)
     readable = left.base if flipped else left.base.mT  # so that `a` is copied at most once
-    with torch.cuda.device_of(a):
+    with device_of(a):
         _gram_kernel[plan.persistent_grid(tiles, a)](
             left,
             flipped,

@@ -3,7 +3,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from kernels_ref.ops._gemm import checked_pair, choose_plan, operand, product, square, store
+from kernels_ref.ops._gemm import (
+    checked_pair,
+    choose_plan,
+    device_of,
+    operand,
+    product,
+    square,
+    store,
+)
 
 MAX_GROUPS = 4096  # their offsets are one tile
 
@@ -62,7 +70,7 @@ def grouped_matmul(a: Tensor, b: Tensor, offsets: Tensor) -> Tensor:
     out = a.new_empty(m, n)
     plan = choose_plan(triton.cdiv(m, groups), n, a, copies=groups)
     most_tiles = (m // plan.rows + groups) * triton.cdiv(n, plan.cols)
-    with torch.cuda.device_of(a):
+    with device_of(a):
         _grouped_kernel[plan.persistent_grid(most_tiles, a)](
             *operand(a[None], plan.rows, plan.depth, any_row=True),
             *operand(b, plan.depth, plan.cols),

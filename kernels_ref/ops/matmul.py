@@ -14,6 +14,7 @@ from kernels_ref.ops._gemm import (
     checked_pair,
     choose_plan,
     destination,
+    device_of,
     operand,
     product,
     square,
@@ -61,7 +62,7 @@ def _launch(
         a, b = a.new_zeros(m, 1), b.new_zeros(1, n)
     plan = choose_plan(m, n, a)
     tiles = triton.cdiv(m, plan.rows) * triton.cdiv(n, plan.cols)
-    with torch.cuda.device_of(a):
+    with device_of(a):
         _matmul_kernel[plan.persistent_grid(tiles, a)](
             *operand(a[None], plan.rows, plan.depth),
             *operand(b[None], plan.depth, plan.cols),

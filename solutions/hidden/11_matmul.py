@@ -12,4 +12,9 @@ CASES = {
     ],
     "matmul_autotuned": [product(263, 5, 261), product(3, 131, 5)],
     "matmul_persistent": [*EDGES, product(1100, 5, 3)],
+    "matmul_descriptors": [
+        product(1, 8, 8),
+        product(17, 136, 264, "bfloat16"),
+        product(133 * 128 + 1, 8, 8),
+    ],
 }

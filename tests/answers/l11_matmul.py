@@ -72,4 +72,18 @@ WRONG = [
         {"tiles_m * tiles_n, tl.num": "min(tiles_m * tiles_n, 132), tl.num"},
     ),
     Wrong("matmul_persistent", "one program", "budget_parallelism", {"min(tiles, sms)": "1"}),
+    Wrong(
+        "matmul_descriptors",
+        "the rung below",
+        "instruction_engine_loads",
+        start="matmul_persistent",
+    ),
+    Wrong("matmul_descriptors", "last step only", "steps", {"left]), total)": "left]))"}),
+    Wrong("matmul_descriptors", "a tile's number", "corner", {"load([top,": "load([tile_m,"}),
+    Wrong(
+        "matmul_descriptors",
+        "one tile each",
+        "unwritten",
+        {OUTER_LOOP: "tl.program_id(0), tl.program_id(0) + 1"},
+    ),
 ]

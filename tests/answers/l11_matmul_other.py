@@ -1,6 +1,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 @triton.jit
@@ -84,3 +85,20 @@ def in_runs(A, B, C, m, n, k, T: tl.constexpr):
 def matmul_persistent(a, b, out):
     sms = torch.cuda.get_device_properties("cuda").multi_processor_count
     in_runs[(sms,)](a, b, out, *out.shape, a.shape[1], 64)
+
+
+@triton.jit
+def described(A, B, C, steps):
+    i0, j0 = 64 * tl.program_id(0), 64 * tl.program_id(1)
+    acc = tl.zeros([64, 64], tl.float32)
+    for step in range(steps):
+        acc += tl.dot(
+            tl.load_tensor_descriptor(A, [i0, 64 * step]),
+            tl.load_tensor_descriptor(B, [64 * step, j0]),
+        )
+    tl.store_tensor_descriptor(C, [i0, j0], acc.to(C.dtype))
+
+
+def matmul_descriptors(a, b, out):
+    tiles = [TensorDescriptor(x, list(x.shape), list(x.stride()), [64, 64]) for x in (a, b, out)]
+    described[tuple(triton.cdiv(side, 64) for side in out.shape)](*tiles, triton.cdiv(len(b), 64))

@@ -1,59 +1,53 @@
 from answers import Wrong
 
 UNFUSED = """
-import torch
-
 
 @triton.jit
 def activation_kernel(z_ptr, out_ptr, n, ACTIVATION: tl.constexpr):
     at = tl.program_id(0) * 4096 + tl.arange(0, 4096)
-    tl.store(out_ptr + at, activate(tl.load(z_ptr + at, at < n), ACTIVATION), at < n)
+    z = tl.load(z_ptr + at, at < n).to(tl.float32)
+    tl.store(out_ptr + at, activate(z, ACTIVATION), at < n)
 
 
 fused = matmul_epilogue
 
 
 def matmul_epilogue(a, b, bias, out, activation):
-    z = torch.empty_like(out, dtype=torch.float32)
+    z = torch.empty_like(out)
     fused(a, b, bias, z, None)
     activation_kernel[(triton.cdiv(z.numel(), 4096),)](z, out, z.numel(), activation)
 """
 A_LAUNCH_PER_GROUP = """
 
 @triton.jit
-def one_group(a, a_strides, b, b_strides, out, M, N, K):
-    rows, cols = rows_and_cols(tl.program_id(0), tl.program_id(1), 64)
-    total = main_loop(a, a_strides, b, b_strides, rows, cols, M, N, K)
-    tl.store(out + rows * N + cols, total, mask=(rows < M) & (cols < N))
+def one_group(a, w, out, K):
+    top, left = tl.program_id(0) * 64, tl.program_id(1) * 64
+    out.store([top, left], main_loop(a, False, w, True, top, left, K, 64, 64))
 
 
-def grouped_matmul(a, b, offsets, out):
+def grouped_matmul(a, w, offsets, out):
     ends = offsets.tolist()
-    for start, end, weight in zip([0, *ends], ends, b):
+    for start, end, weight in zip([0, *ends], ends, w):
         if end > start:
-            (K, N), M = weight.shape, end - start
-            one_group[(triton.cdiv(M, 64), triton.cdiv(N, 64))](
-                a[start:], a.stride(), weight, weight.stride(), out[start:], M, N, K
-            )
+            tiles = [tiles_of(x, 64, 64) for x in (a[start:end], weight, out[start:end])]
+            one_group[triton.cdiv(end - start, 64), triton.cdiv(len(weight), 64)](*tiles, a.size(1))
 """
 A_PROGRAM_PER_GROUP = """
 
 @triton.jit
-def whole_group(a, a_strides, b, step, b_strides, offsets, out, N, K):
-    group = tl.program_id(0)
+def whole_group(a, w, offsets, out, N, K):
+    group, left = tl.program_id(0), tl.program_id(1) * 64
     end = tl.load(offsets + group)
-    for first in range(tl.load(offsets + group - 1, group > 0, 0), end, 128):
-        rows, cols = rows_and_cols(0, tl.program_id(1), 128)
-        rows += first
-        total = main_loop(a, a_strides, b + group * step, b_strides, rows, cols, end, N, K)
+    for top in range(tl.load(offsets + group - 1, group > 0, 0), end, 64):
+        total = main_loop(a, False, w, True, top, group * N + left, K, 64, 64)
+        rows, cols = top + tl.arange(0, 64)[:, None], left + tl.arange(0, 64)
         tl.store(out + rows * N + cols, total, mask=(rows < end) & (cols < N))
 
 
-def grouped_matmul(a, b, offsets, out):
-    groups, K, N = b.shape
-    whole_group[(groups, triton.cdiv(N, 128))](
-        a, a.stride(), b, b.stride(0), b.stride()[1:], offsets, out, N, K
-    )
+def grouped_matmul(a, w, offsets, out):
+    groups, N, K = w.shape
+    tiles = [tiles_of(x, 64, 64) for x in (a, w.view(-1, K))]
+    whole_group[groups, triton.cdiv(N, 64)](*tiles, offsets, out, N, K)
 """
 SIGMOID = "tl.sigmoid(1.5957691 * (z + 0.044715 * z * z * z))"
 EXP = "tl.exp(1.5957691 * (z + 0.044715 * z * z * z))"
@@ -65,7 +59,7 @@ WRONG = [
         "matmul_epilogue",
         "a bias for each row",
         "bias_by_row",
-        {"bias_ptr + cols, mask=cols < N": "bias_ptr + rows, mask=rows < M"},
+        {"left + tl.arange(0, COLS)": "top + tl.arange(0, ROWS)", "N)[None, :]": "N)[:, None]"},
     ),
     Wrong("matmul_epilogue", "plain ReLU", "no_leak", {"0.01 * z": "0.0"}),
     Wrong("matmul_epilogue", "its own sigmoid", "large_z", {SIGMOID: f"{EXP} / (1 + {EXP})"}),
@@ -78,7 +72,10 @@ WRONG = [
         BACKWARD,
         "an atomic for each element",
         "budget_stores",
-        {"cols, sums, mask=cols < N": "cols + 0 * rows, dz, mask=inside"},
+        {
+            "cols, tl.sum(dz, axis=0),": "cols + tl.zeros((ROWS, 1), tl.int32), dz,",
+            "mask=cols <": "mask=cols[None, :] <",
+        },
     ),
     Wrong("fused_mlp", "w2 not transposed", "transposes", {"dy, w2.T,": "dy, w2,"}),
     Wrong("fused_mlp", "slope at h", "slope_at_h", {"w2.T, z, dz": "w2.T, h, dz"}),
@@ -94,15 +91,15 @@ WRONG = [
         "gram_symmetric",
         "every tile",
         "budget_flops",
-        {"tile_n <= tile_m": "True", "tile_n < tile_m": "False"},
+        {"left <= top": "True", "left < top": "False"},
     ),
-    Wrong("gram_symmetric", "no mirror image", "unwritten", {"tile_n < tile_m": "False"}),
-    Wrong("gram_symmetric", "no diagonal", "unwritten", {"tile_n <= tile_m": "tile_n < tile_m"}),
+    Wrong("gram_symmetric", "no mirror image", "unwritten", {"left < top": "False"}),
+    Wrong("gram_symmetric", "no diagonal", "unwritten", {"left <= top": "left < top"}),
     Wrong(
         "gram_symmetric",
-        "transposes twice",
+        "mirror image not transposed",
         "mirror",
-        {"cols * M + rows, total": "cols * M + rows, tl.trans(total)"},
+        {"total.T": "total"},
     ),
     Wrong("grouped_matmul", "a launch per group", "budget_launches", source=A_LAUNCH_PER_GROUP),
     Wrong(
@@ -112,13 +109,13 @@ WRONG = [
         "grouped_matmul",
         "rounds down",
         "unwritten",
-        {"tl.cdiv(ends - starts, TILE)": "(ends - starts) // TILE"},
+        {"tl.cdiv(ends - starts, ROWS)": "(ends - starts) // ROWS"},
     ),
     Wrong("grouped_matmul", "off by one", "unwritten", {"<= tile_m": "< tile_m"}),
     Wrong(
         "grouped_matmul",
         "counts tiles from row 0",
         "unwritten",
-        {"starts + (tile_m - (tiles_to_end - heights)) * TILE": "tile_m * TILE"},
+        {"starts + (tile_m - (tiles_to_end - heights)) * ROWS": "tile_m * ROWS"},
     ),
 ]

@@ -105,7 +105,8 @@ def every_group_in_turn(A, ai, ap, B, bg, bp, bj, ends, C, groups, n, k):
         start = end
 
 
-def grouped_matmul(a, b, offsets, out):
+def grouped_matmul(a, w, offsets, out):
+    b = w.mT
     groups, k, n = b.shape
     grid = (min(triton.cdiv(len(a), 64), 16), triton.cdiv(n, 64))
     every_group_in_turn[grid](a, *a.stride(), b, *b.stride(), offsets, out, groups, n, k)

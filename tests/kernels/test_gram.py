@@ -23,7 +23,7 @@ def test_batches_and_views(device, shape):
 
 @pytest.mark.parametrize(("m", "cols"), [(163, 16), (296, 32)])
 def test_more_than_one_band(device, monkeypatch, m, cols):
-    plan = _gemm.BEFORE_HOPPER._replace(rows=16, cols=cols)
+    plan = _gemm.PORTABLE._replace(rows=16, cols=cols)
     monkeypatch.setattr("kernels_ref.ops.gram.choose_plan", lambda *_, **__: plan)
     assert_right(torch.randn(m, 16, dtype=torch.bfloat16, device=device))
 

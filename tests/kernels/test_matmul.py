@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -68,7 +69,7 @@ def test_epilogue_and_backward(device, activation):
 
 @pytest.mark.parametrize("n", [264, 259])
 def test_wide_tiles_in_bands(device, monkeypatch, n):
-    plan = _gemm.BEFORE_HOPPER._replace(rows=16, cols=32)
+    plan = _gemm.PORTABLE._replace(rows=16, cols=32)
     monkeypatch.setattr("kernels_ref.ops.matmul.choose_plan", lambda *_: plan)
     monkeypatch.setattr(_gemm.Plan, "persistent_grid", lambda *_: (7,))
     inputs = normal(device, 170, 16), normal(device, 16, n), normal(device, n), "gelu"
@@ -123,6 +124,14 @@ def test_real_sizes(m, k, n, dtype):
     torch.manual_seed(0)
     tensor = partial(normal, "cuda", dtype=dtype)
     assert_gradients(tensor(m, k), tensor(k, n, std=k**-0.5), tensor(n), tensor(m, n), "gelu")
+
+
+@pytest.mark.gpu
+def test_in_a_thread_that_has_not_used_the_gpu():
+    a = normal("cuda", 64, 64)
+    kernels_ref.matmul(a, a)  # loading the kernel would give the thread a context
+    with ThreadPoolExecutor(1) as pool:
+        assert_like_spec(pool.submit(kernels_ref.matmul, a, a).result(), spec.matmul, a, a)
 
 
 @pytest.mark.gpu
