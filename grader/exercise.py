@@ -85,6 +85,7 @@ class Exercise:
     # The roofline.
     ladder: Ladder | None = None
     workloads: Sequence[str] = ()
+    linear_scratch: bool = False  # its scratch grows with the arguments, not with the FLOPs
     modelled: Case | None = None  # one of `cases` for the model to scale up, if not `metered`
 
     # How the answer is called, and what its Python side may do.

@@ -5,7 +5,7 @@ import math
 from pydantic import BaseModel
 
 from grader.cases import Arguments, buffers, least_bytes
-from grader.exercise import Ladder
+from grader.exercise import Exercise
 from grader.protocol import Traffic
 from grader.report import Rung
 
@@ -24,15 +24,17 @@ class Roofs(BaseModel):
 
 
 def scaled_up(
-    ladder: Ladder, traffic: Traffic, small: Arguments, real: Arguments, programs: list[int]
+    exercise: Exercise, traffic: Traffic, small: Arguments, real: Arguments, programs: list[int]
 ) -> Rung:
     """The bytes that the op needs grow with its arguments; any beyond those, with its FLOPs."""
+    ladder = exercise.ladder
+    assert ladder
     growth = least_bytes(real) / least_bytes(small)
     size = ladder.size or ladder.flops
     work = [size(given) / _elements(given) for given in (small, real)]
     extra_growth = growth * work[1] / work[0] if work[0] else growth
 
-    def scaled(counts: list[int]) -> list[float]:
+    def scaled(counts: list[int], extra_growth: float) -> list[float]:
         total = max(sum(counts), 1)
         needed = min(total, least_bytes(small))
         return [n / total * (needed * growth + (total - needed) * extra_growth) for n in counts]
@@ -40,8 +42,11 @@ def scaled_up(
     products = traffic.dot_flops() - traffic.dot_flops("int8") / 2
     return Rung(
         flops=products * size(real) / size(small) if ladder.size else 0,
-        requested_bytes=scaled([32 * launch.sectors for launch in traffic.launches]),
-        unique_bytes=scaled([launch.unique_bytes for launch in traffic.launches]),
+        requested_bytes=scaled([32 * launch.sectors for launch in traffic.launches], extra_growth),
+        unique_bytes=scaled(
+            [launch.unique_bytes for launch in traffic.launches],
+            growth if exercise.linear_scratch else extra_growth,
+        ),
         programs=programs,
     )
 

@@ -196,12 +196,11 @@ class Check:
 
     def _model(self, traffic: Traffic, real: list[Arguments], grids: list[Result]) -> None:
         for name, arguments, result in zip(self.workloads, real, grids, strict=False):
-            assert self.exercise.ladder
             if result.outcome.fault:
                 return
             programs = [launch.programs for launch in result.outcome.traffic.launches]
             self.report.rungs[name] = scaled_up(
-                self.exercise.ladder, traffic, self.arguments[self.modelled], arguments, programs
+                self.exercise, traffic, self.arguments[self.modelled], arguments, programs
             )
 
     def _require_right(

@@ -443,6 +443,7 @@ quantise_keys = Exercise(
 attention_int8 = Exercise(
     "attention_int8",
     "triton",
+    linear_scratch=True,
     spec=attention,
     cases=[
         heads(1, 128, trap=NO_STEPS),

@@ -10,7 +10,6 @@ from typing import Any
 
 import cutlass
 import torch
-import tvm_ffi  # noqa: F401  (the server imports this module once for all jobs)
 from cutlass import cute
 from cutlass.cutlass_dsl import CuTeDSL
 
