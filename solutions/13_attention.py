@@ -621,10 +621,11 @@ roofline(attention_int8, "causal")
 # The pass over `k` takes most of the rest. Its cost grows with `length` and not with `length²`, so
 # it matters less on longer sequences.
 #
-# So you paid 1% of error for very little, *on this GPU*. Faster products pay where products are
-# what you wait for, as on a GPU whose tensor cores are slower beside its plain arithmetic. A
-# datasheet's "2×" is about one unit. Before you trade accuracy for it, find out what share of your
-# time that unit has.
+# So you paid 1% of error for very little. Faster products pay only as far as products are what you
+# wait for. `kernels_ref.attention_int8` has a leaner loop, and programs small enough that three
+# share an SM and fill each other's waits. It gains a little over a tenth on its 16-bit twin, which
+# is the bar named `kernels_ref`. A datasheet's "2×" is about one unit. Before you trade accuracy for it, find out
+# what share of your time that unit has.
 # </details>
 #
 # ## The whole ladder
@@ -639,7 +640,7 @@ roofline("attention")
 # You are well ahead of PyTorch's flash backend, and a little over half way to the roof.
 # `kernels_ref` is the same loop with fewer instructions in it. It folds the scaling into the
 # subtraction, and it has the H100's copy engine fetch the tiles, so no thread works out an
-# address or a mask.
+# address or a mask. Its tiles are also smaller, so that two programs share an SM.
 #
 # The rest of the gap is the hole in the top row of the cost figure. While a program's warps do
 # softmax, they give the tensor cores nothing to do. The cure is to give warps different jobs, so

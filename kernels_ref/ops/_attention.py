@@ -152,7 +152,7 @@ def _attention_kernel(
     outs.store([batch, head, first, 0], out.reshape(1, 1, QUERIES, out.shape[1]))
 
 
-def choose_tiles(q: Tensor, int8: bool) -> Tiles:
+def choose_tiles(q: Tensor) -> Tiles:
     """Only Hopper and its data-centre successors have shared memory for the large tiles."""
     row_bytes = tile_width(q.shape[-1]) * q.itemsize
     if q.dtype == torch.float32:
@@ -163,14 +163,14 @@ def choose_tiles(q: Tensor, int8: bool) -> Tiles:
         return Tiles(128, 64, 8, 2)
     if row_bytes < 256:
         return Tiles(64, 128, 4, 3)
-    # Two small programs share an SM, and one's softmax runs during the other's product.
-    return Tiles(128, 128, 8, 3) if int8 else Tiles(64, 64, 4, 3)
+    # Two or three such programs share an SM, and one's softmax runs during another's product.
+    return Tiles(64, 64, 4, 3)
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, causal: bool, steps: Tensor | None = None) -> Tensor:
     """Attention on tensors from `as_heads`. With `steps`, `k` holds int8 codes."""
     batch, heads, query_count, d = q.shape
-    tiles = choose_tiles(q, int8=steps is not None)
+    tiles = choose_tiles(q)
     out = empty_heads(q, q.dtype)
     l2_bytes = torch.cuda.get_device_properties(q.device).L2_cache_size
     together = min(max(l2_bytes // 2 // (k[0, 0].nbytes + v[0, 0].nbytes), 1), batch * heads)
