@@ -92,6 +92,49 @@ GPU_FAULT = _general(
 TIMER = _general("timer", "The measured time is less than the hardware needs", "")
 UNSUPPORTED = _general("unsupported", "Only a GPU can run this answer", "")
 
+# The thread model's hazards.
+THREAD_RACE = _general(
+    "thread_race",
+    "Two threads race for one address",
+    "Threads keep no common pace, even in one warp, and a shuffle orders no memory. Give each "
+    "writer a place of its own, and put a barrier or a wait between a write and others' accesses.",
+)
+UNWRITTEN_READ = _general(
+    "unwritten_read",
+    "A thread reads memory that nothing has written",
+    "Shared memory starts as garbage. Which thread was meant to write this place, and when?",
+)
+DEADLOCK = _general(
+    "deadlock",
+    "Threads wait for something that never comes",
+    "The whole team must reach the same barrier or shuffle, so keep those out of branches: a GPU "
+    "may hang there, or let the others through too soon. A transaction barrier needs all of its "
+    "arrivals and all of its bytes.",
+)
+BARRIER_SETUP = _general(
+    "barrier_setup",
+    "A transaction barrier is not set up once, before every use",
+    "One thread sets it up. Its own block may use it after a barrier, and peers after a cluster "
+    "barrier.",
+)
+BARRIER_COUNT = _general(
+    "barrier_count",
+    "A transaction barrier gets more than it expects",
+    "Count bytes, four for each number, from every sender. Nobody may send for the next phase "
+    "before knowing that the receiver has finished this one.",
+)
+BARRIER_PHASE = _general(
+    "barrier_phase",
+    "A wait is for the wrong phase",
+    "Phases count from 0, and a barrier remembers only whether it is in an odd or an even one.",
+)
+ABSENT_PEER = _general(
+    "absent_peer",
+    "A thread reaches into a block that may not be there",
+    "A block's shared memory exists only while the block runs. Meet at a cluster barrier before "
+    "the first access, and let no block end until its peers are done with it.",
+)
+
 STRIDES = Mistake(
     "strides",
     "Strides are ignored or mixed up",
