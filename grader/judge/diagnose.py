@@ -12,6 +12,7 @@ from grader import mistakes
 from grader.cases import Arguments, Case, buffers, inputs
 from grader.exercise import Exercise
 from grader.judge.compare import same_value, unwritten, wrong_elements
+from grader.kit.threads.trace import WARP
 from grader.mistakes import Mistake
 from grader.pictures import picture
 from grader.protocol import Fault, Picture
@@ -63,11 +64,24 @@ def _value(exercise: Exercise, case: Case, arguments: Arguments, got: Any) -> Fi
         for known in exercise.lookalikes
         if same_value(got, known.spec(*arguments.values()), exercise.tolerance)
     )
-    call = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
     general = Mistake(mistakes.WRONG_VALUES.kind, mistakes.WRONG_VALUES.title, "")
-    return Finding(
-        next(known, case.trap or general), f"With {call} it returned {shown}, not {want!r}."
+    mistake = next(known, case.trap or general)
+    if isinstance(want, list) and isinstance(got, list) and len(got) == len(want) >= WARP:
+        return _long_list(mistake, got, want, exercise.tolerance)
+    call = ", ".join(f"{name}={value!r:.300}" for name, value in arguments.items())
+    return Finding(mistake, f"With {call} it returned {shown}, not {want!r:.300}.")
+
+
+def _long_list(mistake: Mistake, got: list[Any], want: list[Any], tolerance: float) -> Finding:
+    """Such as one result for each thread, or the rows of a matrix."""
+    bad = np.array([not same_value(g, w, tolerance) for g, w in zip(got, want, strict=True)])
+    at = int(bad.argmax())
+    detail = (
+        f"{bad.sum():,} of {bad.size:,} results are wrong. "
+        f"Number {at} is {got[at]!r:.200}, and should be {want[at]!r:.200}."
     )
+    labels = bad.astype(np.uint8).reshape(-1, bad.size if bad.size % WARP else WARP)
+    return Finding(mistake, detail, picture=picture("The results, in order", labels, LEGEND))
 
 
 def _tensors(
