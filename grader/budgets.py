@@ -2,6 +2,7 @@
 
 from grader.cases import least_bytes
 from grader.exercise import Budget
+from grader.kit.threads.trace import COUNTS
 
 
 def traffic(at_most: float, advice: str) -> Budget:
@@ -60,3 +61,8 @@ def scratch(at_most: float, advice: str) -> Budget:
         advice,
         unit="×",
     )
+
+
+def counted(count: str, at_most: int, advice: str) -> Budget:
+    """A limit on one of the thread model's counts."""
+    return Budget(count, COUNTS[count], lambda seen, _: seen.counts.get(count, 0), at_most, advice)

@@ -52,6 +52,17 @@ class Fault(BaseModel):
     picture: Picture | None = None
 
 
+class Transfer(BaseModel):
+    """A value that passed between two threads of the thread model, each as (block, thread)."""
+
+    way: Literal["shuffle", "shared", "peer"]
+    step: int
+    source: tuple[int, int]
+    target: tuple[int, int]
+    value: str
+    slot: tuple[int, str, int]  # block, array and word, unless it was shuffled
+
+
 class Launch(BaseModel):
     kernel: str
     programs: int
@@ -82,6 +93,7 @@ class Launch(BaseModel):
 class Traffic(BaseModel):
     launches: list[Launch] = []
     peak_scratch_bytes: int = 0
+    counts: dict[str, int] = {}  # the thread model's, without those that are 0
 
     def total(self, counter: str) -> int:
         return sum(getattr(launch, counter) for launch in self.launches)
@@ -109,6 +121,7 @@ class Outcome(BaseModel):
     microseconds: float | None = None
     ptx: str = ""
     pictures: list[Picture] = []
+    transfers: list[Transfer] = []
 
 
 class Ending(BaseModel):

@@ -10,6 +10,7 @@ from typing import Literal
 from grader.collect.cells import Cell
 from grader.collect.statements import Statement, statements
 from grader.report import Line
+from grader.worker.faults import ANSWER_FILE
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,15 @@ class Answer:
             return None
         text = self.source.split("\n")[number - 1].strip()
         return Line(place=self.places[number - 1], text=text)
+
+    def placed(self, detail: str) -> str:
+        """A worker numbers lines as in `source`. The learner needs the cell and its line."""
+
+        def place(found: re.Match[str]) -> str:
+            line = self.line(int(found[1]))
+            return line.place if line else found[0]
+
+        return re.sub(rf"{re.escape(ANSWER_FILE)}, line (\d{{1,9}})", place, detail)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Takes one answer through its stages, and stops at the first that it fails.
 
 Triton: interpret (values, meter) beside compile, then budgets, then the GPU if there is one.
-CuTe DSL: compile, then wanted instructions, then the GPU. Plain Python: call it.
+CuTe DSL: compile, then wanted instructions, then the GPU.
+Plain Python: call it, then budgets on the thread model's counts.
 """
 
 import traceback
@@ -83,6 +84,8 @@ class Check:
         results = execute(self._job("python"), self._tasks())
         self.report.printed = results[0].printed
         self._require_right(self.cases, self.arguments, results)
+        traffic, arguments = results[self.metered].outcome.traffic, self.arguments[self.metered]
+        self._require_met(read_budgets(self.exercise, traffic, arguments), VALUE_POINTS)
 
     def _triton(self) -> None:
         real = [case.draw(self.seed, dry=True) for case in self.workloads.values()]
@@ -236,7 +239,7 @@ class Check:
             f"{case.label}, {case.dtype}" if self.exercise.language != "python" else case.label
         )
         report.line, report.picture = self.answer.line(finding.line), finding.picture
-        report.detail, report.advice = finding.detail, mistake.advice
+        report.detail, report.advice = self.answer.placed(finding.detail), mistake.advice
         self._decide("failed", f"{mistake.title}.", 0)
 
     def _pending(self, status: Status, message: str) -> None:

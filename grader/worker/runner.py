@@ -18,9 +18,10 @@ import numpy as np
 import torch
 
 from grader.cases import Arguments, Buffer, map_buffers
+from grader.kit.threads import Global, Trace
 from grader.protocol import NEXT_CASE, Fault, Job, Outcome, Task
 from grader.timing import gpu_time
-from grader.worker import host, triton_private
+from grader.worker import host, thread_model, triton_private
 from grader.worker.faults import ANSWER_FILE, Stop, line_of, summary
 from grader.worker.meter import Meter
 from grader.worker.placing import Placed
@@ -126,8 +127,10 @@ class Runner:
         path.unlink()
         self.answer = self.answer or self._load()
         if self.job.mode == "python":
-            value = self.job.driver(self.answer, *arguments.values())
-            return Outcome(value=json.loads(json.dumps(value, default=_plain))), []
+            given = list(arguments.values())
+            outcome = thread_model.watch(lambda: self._call(given), task.draw_accesses)
+            outcome.value = json.loads(json.dumps(outcome.value, default=_plain))
+            return outcome, []
         placed: list[Placed] = []
 
         def place(name: str, buffer: Buffer) -> torch.Tensor:
@@ -223,8 +226,10 @@ class Runner:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray | torch.Tensor):
+    if isinstance(value, np.generic | np.ndarray | torch.Tensor | Global):
         return value.tolist()
+    if isinstance(value, Trace):
+        return value.results
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.astuple(value)
     return repr(value)

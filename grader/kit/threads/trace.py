@@ -8,6 +8,22 @@ from grader.kit.threads.sites import Site
 
 WARP, BANKS, WORD_BYTES, SECTOR_WORDS = 32, 32, 4, 8
 
+COUNTS = {
+    "shuffles": "shuffles by one thread",
+    "barriers": "barriers passed by one thread",
+    "cluster_barriers": "cluster barriers passed by one thread",
+    "waits": "transaction barrier waits by one thread",
+    "messages": "messages sent",
+    "peer_reads": "reads of a peer's shared memory",
+    "peer_writes": "plain writes to a peer's shared memory",
+    "shared_words": "words of shared memory in one block",
+    "shared_accesses": "warp accesses to shared memory",
+    "conflicts": "extra passes caused by bank conflicts",
+    "worst_passes": "passes in the slowest warp access",
+    "global_words": "words of main memory loaded and stored",
+    "sectors": "sectors of main memory loaded and stored",
+}
+
 
 class Message(NamedTuple):
     """A value that one thread got from another. Threads are numbered through the whole launch."""
