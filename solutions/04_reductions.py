@@ -174,9 +174,7 @@ figures.strips()
 # Complete `strip_sum`. `cols` is a 1-D tile of `COLS` column numbers, some of which may be past
 # `width`. Return, for each, the sum of rows `first` to `last - 1`, taking `ROWS` rows a step.
 #
-# Either kind of accumulator passes, but here the small one is faster. These tiles hold 8,192
-# elements, and an accumulator of that size takes up registers that could be receiving loads. Keep
-# one number for each column, and reduce each tile as it arrives.
+# The accumulator may be a whole 2-D tile, or just one number for each column.
 #
 # **Budget:** on a contiguous `x`, at least 90% of each sector used, in tiles of at most 32,768
 # elements.
@@ -227,9 +225,10 @@ roofline(sum_columns)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The wide one has 512 strips and is near the roof. The tall one has four. A program runs on one
-# SM, so four SMs do everything while 128 watch, and nobody fills the time that those four spend
-# waiting for their loads.
+# The tall one takes about a hundred times as long. It has four strips. A program runs on one SM,
+# so four SMs do everything while 128 watch, and nobody fills the time that those four spend
+# waiting for their loads. Even the wide one is well short of the roof: its 512 strips are only
+# four programs for each SM, which is a thin crowd.
 #
 # This is the trouble peculiar to reductions: **too few programs**. We made one for each strip of
 # the *output*, but the work is in the *input*. Narrower strips would be little help, since below
@@ -239,7 +238,7 @@ roofline(sum_columns)
 # ## Sharing a sum: atomics
 #
 # So cut the strips the other way too, into **chunks** of rows, with a program for each chunk of
-# each strip.
+# each strip. Chunks of 1,536 rows give both matrices about ten programs for each SM.
 
 # %%
 figures.chunks()
@@ -303,12 +302,12 @@ def sum_columns_atomic_kernel(
 
 def sum_columns_atomic(x, out):
     height, width = x.shape
-    grid = triton.cdiv(width, 64), triton.cdiv(height, 2048)
+    grid = triton.cdiv(width, 64), triton.cdiv(height, 1536)
     ### BEGIN SOLUTION
     out.zero_()
     ### END SOLUTION
     sum_columns_atomic_kernel[grid](
-        x, out, height, width, *x.stride(), CHUNK=2048, ROWS=128, COLS=64
+        x, out, height, width, *x.stride(), CHUNK=1536, ROWS=128, COLS=64
     )
 
 
@@ -316,7 +315,7 @@ def sum_columns_atomic(x, out):
 check(sum_columns_atomic)
 
 # %% [markdown]
-# **Predict.** On the tall matrix, four programs have become 1,024, and 256 of them queue at each
+# **Predict.** On the tall matrix, four programs have become 1,368, and 342 of them queue at each
 # element of `out`. How much of the gain does the queue take back?
 
 # %%
@@ -325,7 +324,7 @@ roofline(sum_columns_atomic, "tall")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Hardly any. There is one atomic addition for every 2,048 elements read, and the bus has plenty
+# Hardly any. There is one atomic addition for every 1,536 elements read, and the bus has plenty
 # to do while they are served. Atomics have a name for being slow, which they earn only when you
 # use one for every element.
 # </details>
@@ -385,11 +384,11 @@ def chunk_sums_kernel(
 
 def sum_columns_two_stage(x, out):
     height, width = x.shape
-    strips, chunks = triton.cdiv(width, 64), triton.cdiv(height, 2048)
+    strips, chunks = triton.cdiv(width, 64), triton.cdiv(height, 1536)
     ### BEGIN SOLUTION
     partials = torch.empty(chunks, width, dtype=torch.float32, device=x.device)
     chunk_sums_kernel[(strips, chunks)](
-        x, partials, height, width, *x.stride(), CHUNK=2048, ROWS=128, COLS=64
+        x, partials, height, width, *x.stride(), CHUNK=1536, ROWS=128, COLS=64
     )
     sum_columns(partials, out)
     ### END SOLUTION
@@ -408,7 +407,7 @@ roofline(sum_columns_two_stage)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A few per cent. The second stage gets a matrix of only 256 rows, still in L2 from
+# A few per cent at most. The second stage gets a matrix of only 342 rows, still in L2 from
 # having just been written, so it hardly matters how badly it is spread. And the atomic version
 # had two launches as well: `out.zero_()` is a kernel too.
 # </details>
@@ -488,16 +487,17 @@ roofline("mul_sum")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Four trips against two, so about twice as fast, along either dimension. Triton compiles a
+# Four trips against two, so nearly twice as fast, along either dimension. Triton compiles a
 # separate version of a kernel when an integer argument equals 1. In that version it knows which
 # side of the tile is contiguous, and lines the threads of a warp up along that side.
 # </details>
 #
 # ## What is left
 #
-# Very little. `kernels_ref.mul_sum` is your kernel with a more thoughtful launch. It stretches
-# the tile along whichever stride is 1, and cuts only as many chunks as it takes to fill the GPU.
-# When that is one, it skips the second stage.
+# Not much. `kernels_ref.mul_sum` is your kernel with a more thoughtful launch. It shapes the tile
+# by the strides, and cuts only as many chunks as it takes to fill the GPU. For `dim=0` that comes
+# to much the same as yours. For `dim=1` it gives each program one whole row, read in one long run,
+# and skips the second stage. That is worth about a tenth.
 #
 # You now have the three questions to ask of any reduction. What does the padding hold? Does the
 # tile follow memory, whichever way the sum runs? And are there enough programs, or must they share

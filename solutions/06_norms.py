@@ -524,7 +524,7 @@ figures.training_step()
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# On the way back, by far. PyTorch's forward is one fused kernel, like yours. Its backward has a
+# On the way back, by far. PyTorch's forward is one fused kernel, like yours. In 2.11, its backward has a
 # kernel for each gradient, like `rms_backward_separate`.
 #
 # These bars show the GPU's time alone. A `Function` written in Python also keeps the host busy.

@@ -8,7 +8,6 @@ from torch import Tensor
 from kernels_ref.checks import checked
 from kernels_ref.ops._partials import add_partials
 
-TILE = 4096
 PROGRAMS_PER_SM = 8
 LEAST_STEPS = 4  # a shorter chunk is not worth a second launch
 
@@ -59,13 +58,13 @@ def plan(a: Tensor, b: Tensor) -> Plan:
     """A tile whose long side follows memory, and chunks only where strips are too few."""
     batch, depth, width = a.shape
     along_rows, along_cols = (any(x.stride(dim) == 1 for x in (a, b)) for dim in (1, 2))
-    widest = 1 if along_rows and not along_cols else 64
-    rows = min(triton.next_power_of_2(depth), TILE // min(triton.next_power_of_2(width), widest))
-    cols = min(triton.next_power_of_2(width), TILE // rows)
+    tile, widest, warps = (4096, 1, 8) if along_rows and not along_cols else (8192, 64, 4)
+    rows = min(triton.next_power_of_2(depth), tile // min(triton.next_power_of_2(width), widest))
+    cols = min(triton.next_power_of_2(width), tile // rows)
     sms = torch.cuda.get_device_properties(a.device).multi_processor_count
     chunks = max(PROGRAMS_PER_SM * sms // (batch * triton.cdiv(width, cols)), 1)
     steps = max(triton.cdiv(depth, rows * chunks), LEAST_STEPS)
-    return Plan(rows, cols, rows * steps, 8 if widest == 1 else 4)
+    return Plan(rows, cols, rows * steps, warps)
 
 
 def as_batches(a: Tensor, b: Tensor, dim: int) -> tuple[Tensor, Tensor]:
