@@ -14,8 +14,8 @@ from grader.collect.answers import Answer, Collector, NoAnswer
 from grader.collect.cells import Cell
 from grader.errors import UsageError
 from grader.judge.diagnose import from_fault
-from grader.protocol import Job, Mode, Task
-from grader.show.cards import Card, launches_table
+from grader.protocol import Fault, Job, Mode, Task
+from grader.show.cards import Card, counts_table, launches_table
 from grader.worker.client import execute
 from grader.worker.host import tensors_in
 
@@ -24,6 +24,13 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
     answer = Collector(cells).collect(name)
     if isinstance(answer, NoAnswer):
         return _nothing_to_run(name, answer), None
+    if _parameter_names(name, answer, 1) == ["me"]:
+        raise UsageError(
+            f"{name} is the code of one thread. Call it from a function that launches it, such as "
+            f"`def demo(): return launch({name}, ..., threads=32)`, and run that."
+        )
+    if re.search(r"\bgrader\.kit(\.| import )threads\b", answer.source):
+        return _on_the_thread_model(name, answer, values)
     language = "cute" if re.search(r"\bcute\.(jit|kernel)\b", answer.source) else "triton"
     tensors = tensors_in(list(values))
     mode: Mode = "gpu" if any(tensor.is_cuda for tensor in tensors) else "interpret"
@@ -38,11 +45,7 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
 
     outcome = result.outcome
     if outcome.fault:
-        found = from_fault(outcome.fault)
-        card = Card("failed", name, f"{found.mistake.title}.", printed=result.printed)
-        card.line, card.detail = answer.line(found.line), found.detail
-        card.advice, card.pictures = found.mistake.advice, [found.picture] if found.picture else []
-        return card, None
+        return _failed(name, answer, outcome.fault, result.printed), None
     if mode == "compile":
         message = "It compiles for an H100. With no GPU it cannot run: your tensors are unchanged."
         table = ptx.outline(outcome.ptx)
@@ -58,6 +61,33 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
     card.printed, card.pictures = result.printed, outcome.pictures
     card.table = ptx.outline(outcome.ptx) if language == "cute" else launches_table(outcome.traffic)
     return card, (returned[0] if len(returned) == 1 else tuple(returned) or outcome.value)
+
+
+def _on_the_thread_model(name: str, answer: Answer, values: Sequence[Any]) -> tuple[Card, Any]:
+    if tensors_in(list(values)):
+        raise UsageError("The thread model takes numbers and lists. Pass `tensor.tolist()`.")
+    names = _parameter_names(name, answer, len(values))
+    arguments: Arguments = {n: _argument(value) for n, value in zip(names, values, strict=True)}
+    job = Job("python", "python", name, answer.source, playing=True)
+    (result,) = execute(job, [(Task(draw_accesses=True), arguments)])
+    outcome = result.outcome
+    if outcome.fault:
+        return _failed(name, answer, outcome.fault, result.printed), None
+    card = Card("ran", name, "Ran on the thread model, with no hazard.", printed=result.printed)
+    card.pictures, card.table = outcome.pictures, counts_table(outcome.traffic)
+    if outcome.transfers:
+        from grader.figures.transfers import who_sent_what
+
+        card.drawing = who_sent_what(outcome.transfers).data
+    return card, outcome.value
+
+
+def _failed(name: str, answer: Answer, fault: Fault, printed: str) -> Card:
+    found = from_fault(fault)
+    card = Card("failed", name, f"{found.mistake.title}.", printed=printed)
+    card.line, card.detail = answer.line(found.line), answer.placed(found.detail)
+    card.advice, card.pictures = found.mistake.advice, [found.picture] if found.picture else []
+    return card
 
 
 def _nothing_to_run(name: str, answer: NoAnswer) -> Card:

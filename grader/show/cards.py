@@ -1,6 +1,7 @@
 from dataclasses import dataclass, field
 
 from grader.exercise import Exercise
+from grader.kit.threads.trace import COUNTS
 from grader.protocol import Picture, Traffic
 from grader.report import Line, Report
 
@@ -27,6 +28,7 @@ class Card:
     line: Line | None = None
     detail: str = ""
     pictures: list[Picture] = field(default_factory=list)
+    drawing: bytes = b""  # a PNG, which a terminal leaves out
     table: list[list[str]] = field(default_factory=list)  # the first row is the header
     advice: str = ""
     printed: str = ""
@@ -63,6 +65,12 @@ def hint_card(exercise: Exercise, count: int) -> Card:
     more = " Call `hint` again for the next." if count < len(exercise.hints) else ""
     notes = [f"{number}. {hint}" for number, hint in enumerate(shown, 1)]
     return Card("hint", exercise.name, f"{len(shown)} of {len(exercise.hints)}.{more}", notes=notes)
+
+
+def counts_table(traffic: Traffic) -> list[list[str]]:
+    counts = traffic.counts
+    rows = [[label, f"{counts[name]:,}"] for name, label in COUNTS.items() if name in counts]
+    return [["counted", ""], *rows] if rows else []
 
 
 def launches_table(traffic: Traffic, most: int = 12) -> list[list[str]]:

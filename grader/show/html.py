@@ -1,6 +1,7 @@
 """A card as HTML. It takes its text colour from the page, so it reads in light and dark themes."""
 
 import re
+from base64 import b64encode
 from html import escape
 
 from grader.protocol import Picture
@@ -30,6 +31,7 @@ def render(card: Card) -> str:
         parts.append(_block(card.detail) if several_lines else _paragraph(card.detail))
     parts += [_table(card.table)] if card.table else []
     parts += map(_picture, card.pictures)
+    parts += [_drawing(card.drawing)] if card.drawing else []
     parts += [_paragraph(card.advice)] if card.advice else []
     parts += [_paragraph("Printed:"), _block(card.printed)] if card.printed else []
     parts += map(_paragraph, card.notes)
@@ -60,6 +62,11 @@ def _table(rows: list[list[str]]) -> str:
     body = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in rows[1:])
     head = f"<thead><tr>{row(rows[0], 'th')}</tr></thead>"
     return f'<table style="margin:6px 0;table-layout:auto">{head}<tbody>{body}</tbody></table>'
+
+
+def _drawing(png: bytes) -> str:
+    source = f"data:image/png;base64,{b64encode(png).decode()}"
+    return f'<img src="{source}" alt="Who sent what to whom" style="width:800px;max-width:100%">'
 
 
 def _square(mark: str) -> str:
