@@ -228,7 +228,8 @@ roofline(sum_columns)
 # The tall one takes about a hundred times as long. It has four strips. A program runs on one SM,
 # so four SMs do everything while 128 watch, and nobody fills the time that those four spend
 # waiting for their loads. Even the wide one is well short of the roof: its 512 strips are only
-# four programs for each SM, which is a thin crowd.
+# four programs for each SM, which is a thin crowd. (A hatched bar is too kind to both. The model
+# does not know how long each step waits.)
 #
 # This is the trouble peculiar to reductions: **too few programs**. We made one for each strip of
 # the *output*, but the work is in the *input*. Narrower strips would be little help, since below
