@@ -56,7 +56,7 @@ figures.views()
 # run of that row. A **2-D grid** gives it both. Launch with `(height, runs)` and there is a program
 # for every pair, which reads its coordinates from `tl.program_id(0)` and `tl.program_id(1)`.
 #
-# > **The rules for every exercise here.** No dimension is empty or longer than 30,000, and every
+# > **The rules for every exercise here.** No dimension of `x` is empty or longer than 30,000, and every
 # > offset fits in 32 bits. `x` and `out` share a dtype: float32, float16 or bfloat16. `out` is
 # > contiguous. Python may launch your kernels, but not compute or copy.
 
@@ -167,11 +167,14 @@ roofline(transpose_naive, "square")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # One sector for the loads and sixteen for the stores: 17 against 2, which suggests about 12%. The
-# count gets the size of the disaster right, though not its last digit.
+# measurement is a little worse still.
 #
 # The extra sectors need not even cross the bus. Other programs soon fill in the rest of each one,
 # and L2 puts the pieces together. But L2 can serve only so many requests a second, however little
-# each one carries. So the dot sits far *below* the roof: the bus is idle, waiting for the cache.
+# each one carries. So the blue dot sits far *below* the roof: the bus is idle, waiting for the cache.
+#
+# Without a GPU, your own bar is a wide range. The model knows about the bus and not about that
+# queue, so it can only say what would happen if the wasted sectors cost everything, or nothing.
 # </details>
 #
 # ## Transpose, a square at a time
@@ -242,10 +245,15 @@ roofline(transpose_tiled)
 #
 # The detour costs almost nothing. Shared memory is on the SM, and far faster than the bus.
 #
-# The odd shape does matter. Its rows start anywhere within a sector, so a run has a part-used
+# The odd shape does matter, though only a measured bar can show it: the model scales up the check's
+# tidy 128 × 192. The odd rows start anywhere within a sector, so a run has a part-used
 # sector at each end. And a thread can move 16 bytes with one instruction only if their address is
 # a multiple of 16. Here the compiler cannot promise that, and moves one element at a time. This is
-# one reason why the sizes in a model are nearly always multiples of 64.
+# one reason why the sizes in a model are nearly always multiples of 64. `kernels_ref` wins back
+# most of the loss with tiles of 128 × 128: longer runs have fewer ends.
+#
+# The PyTorch bar is `x.T.contiguous()`. It goes through a general copy that follows the strides, as
+# your `copy_view` does, and pays for it in the same way.
 # </details>
 #
 # ## Doubling an image
@@ -323,9 +331,14 @@ roofline(resize2x_gather)
 # In between. The repeats come close together, so a cache serves them and `x` crosses the bus once.
 # But a load that hits the cache is still an instruction, with an address to work out and a value to
 # convert. Four of those for every 2 bytes stored is more than the SMs can hide.
+#
+# Why a run of one row, and not a square? The compiler cannot see a consecutive direction in
+# `cols // 2`. Given a 2-D tile of such addresses it may line the threads up down the columns, and
+# with 16 rows to a tile this kernel is about three times slower. The check would not notice,
+# because it counts the sectors of whole tiles. A 1-D tile leaves the compiler no wrong way to choose.
 # </details>
 #
-# ## Four pixels for the price of nine
+# ## Nine loads in place of sixteen
 #
 # The four output pixels that lie inside one input pixel draw on the same 3 × 3 neighbourhood. Let
 # one position of the tile make all four, and nine loads do the work of sixteen.
@@ -397,7 +410,12 @@ roofline("resize2x")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Yes: the dot moves straight up. With fewer loads to issue, the SMs keep up with the bus again.
+# Yes, by more than a quarter. The dot moves straight up: with fewer loads to issue, the SMs nearly
+# keep up with the bus again. (A modelled bar misses this gain. It counts sectors, not instructions.)
+#
+# What is left between you and `kernels_ref` is more of the same. Your `left` and `right` are mostly
+# values that `centre` already holds. The reference loads four neighbours in one instruction and
+# fetches only the two beyond their ends, so it needs 4½ elements for each pixel where you need 9.
 # </details>
 #
 # ## What you can do now

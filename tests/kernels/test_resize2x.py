@@ -59,6 +59,7 @@ def test_real_sizes(shape):
 
 @pytest.mark.gpu
 def test_offsets_past_32_bits():
+    torch.cuda.empty_cache()
     if torch.cuda.mem_get_info()[0] < 8 * 2**30:
         pytest.skip("needs 8 GiB of free GPU memory")
     x = torch.randn(2**13 + 2, 1, 256, 256, dtype=torch.float16, device="cuda")

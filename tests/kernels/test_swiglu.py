@@ -69,6 +69,7 @@ def test_a_real_size():
 
 @pytest.mark.gpu
 def test_offsets_past_32_bits():
+    torch.cuda.empty_cache()
     if torch.cuda.mem_get_info()[0] < 12 * 2**30:
         pytest.skip("needs 12 GiB of free GPU memory")
     a = torch.zeros(2**31 + 5000, dtype=torch.bfloat16, device="cuda")

@@ -46,6 +46,7 @@ def test_real_sizes(shape, dtype):
 
 @pytest.mark.gpu
 def test_offsets_past_32_bits():
+    torch.cuda.empty_cache()
     if torch.cuda.mem_get_info()[0] < 14 * 2**30:
         pytest.skip("needs 14 GiB of free GPU memory")
     assert_right(torch.randn(2**16 + 64, 2**15, dtype=torch.bfloat16, device="cuda"))
