@@ -84,11 +84,11 @@ check(hgrn_recurrent)
 
 # %% [markdown]
 # **Predict.** This kernel moves exactly the least bytes, in whole sectors, and on the shape below
-# it has 512 programs for 132 SMs. That is everything that the course has asked of a kernel so
+# it has 1,024 programs for 132 SMs. That is everything that the course has asked of a kernel so
 # far. Is it on the roof?
 #
-# (PyTorch has no such op. Its bar is the best that whole-tensor operations can do, by a method
-# that you are about to meet.)
+# (PyTorch has no such op. Its bar is a version made of whole-tensor operations, by a method that
+# you are about to meet.)
 
 # %%
 roofline(hgrn_recurrent, "batch")
@@ -96,19 +96,19 @@ roofline(hgrn_recurrent, "batch")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Nowhere near. Divide the measured time by the 1,024 steps, and you get about half a microsecond
+# Nowhere near. Divide the measured time by the 512 steps, and you get about half a microsecond
 # for each. That is how long one load takes to come back from memory: its **latency**. The program
 # asks for a step, waits, does three FLOPs, and only then asks for the next.
 #
 # To deliver 3 TB/s with that delay, the bus needs well over a megabyte of requests under way at
-# all times. These programs have 256 bytes each, an eighth of a megabyte together. The modelled
+# all times. These programs have 256 bytes each, a quarter of a megabyte together. The modelled
 # bar is too hopeful for the same reason: it counts bytes and programs, and knows nothing of waits.
 # </details>
 #
 # ## Interlude: regroup the chain
 #
-# The cure is to load many steps at once. But then you hold a tile, spread over many threads, and
-# you need all of its states without walking through it.
+# The cure is to load many steps at once. But then you hold a tile. You cannot index it, it may be
+# spread over many threads, and you need all of its states without walking through it.
 #
 # Start with something easier, a running total: `a`, `a+b`, `a+b+c`, and so on. That is a
 # **scan**: a reduction that keeps every intermediate result. A loop needs `n - 1` additions, one
@@ -249,7 +249,7 @@ def hgrn_scan(x, g, out):
 check(hgrn_scan)
 
 # %% [markdown]
-# **Predict.** The same bytes as before, and several times the arithmetic. Faster or slower? The
+# **Predict.** The same bytes as before, and more arithmetic. Faster or slower? The
 # second shape is just as large, but is one very long sequence with few channels, as in a model
 # that reads DNA. How many programs does it get?
 
@@ -260,12 +260,18 @@ roofline(hgrn_scan, "long")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Much faster. Each wait now brings a whole tile, so there are megabytes under way, and the extra
-# arithmetic is done by SMs that were idle anyway. More work in fewer rounds is often a good trade
-# on a GPU.
+# Over three times as fast, and close to the roof. Each wait now brings a whole tile, so there are
+# megabytes under way.
 #
-# The long sequence gains too, and is still hopeless. It has four strips, so four warps are at
-# work on the whole GPU.
+# The gain is from the loads, not from the rounds. `tl.associative_scan` runs a plain loop over the
+# steps that one thread holds, and needs rounds only between threads, where passing numbers is slow.
+# That is what `tl.max_contiguous(cols, 2)` is for. Left alone, the compiler gives each thread 8
+# neighbouring channels, so 8 threads cover the strip and the warp is spread along time as well.
+# With 2 each, the 32 threads lie side by side, and each holds every step of its own channels.
+# Without that line the kernel is still right, and takes about 30% longer.
+#
+# The long sequence gains too, and is still hopeless. It has two strips, so two warps are at work on
+# the whole GPU. Here the regrouping will have to earn its keep.
 # </details>
 #
 # There is a tempting shortcut to this rung. With `G` as the running total of the gates,
@@ -279,7 +285,7 @@ shortcut = total.exp() * (torch.ones(200) * (-total).exp()).cumsum(0)
 print("finite for", int(shortcut.isfinite().sum()), "steps, and then:", shortcut[-1].item())
 
 # %% [markdown]
-# It is the overflow of lesson 5 again. Your pairs only ever multiply numbers between 0 and 1. The
+# It is the overflow of lesson 5 again. The decays in your pairs stay between 0 and 1. The
 # worst that can happen to them is to reach 0, and then 0 is the right answer.
 #
 # ## Rung 3: cut time into chunks
@@ -301,8 +307,8 @@ figures.three_launches()
 # ### Exercise: `hgrn_chunked`
 #
 # `tl.program_id(2)` is the chunk. The scratch tensors are `batch × chunks × channels`, so to
-# `load_steps` and `store_steps` they are sequences whose `time` is `chunks`. There are three blanks:
-# a chunk's summary, the middle launch, and the state that a chunk starts from.
+# `load_steps` and `store_steps` they are sequences whose `time` is `chunks`. There are three
+# blanks: a chunk's summary, the middle launch, and the state that a chunk starts from.
 #
 # **Budget:** on one sequence of 4,096 steps and 16 channels, the work must be spread as if over at
 # least 12 equal programs, and stay within 1.75 times the least bytes.
@@ -390,8 +396,10 @@ roofline(hgrn_chunked, "long")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # `x` and `g` are read twice, so there are five trips where three are needed, and 60% is the most
-# that this design can reach. The dot moved left in order to move a long way up. Where the strips
-# alone fill the GPU there is no height to gain, and chunks would only cost.
+# that this design can reach. It gets a little over 40%, partly because the middle launch is rung 2
+# on two strips again. Even so it is over 70 times as fast: the dot moved left in order to move a
+# long way up. Where the strips alone fill the GPU there is no height to gain, and chunks would only
+# cost.
 # </details>
 #
 # ## The way back
@@ -453,8 +461,8 @@ def hgrn_backward(g, h, dh, dx, dg):
 check(hgrn_backward)
 
 # %% [markdown]
-# **Predict.** You ask for six trips, and five are needed. Does that hold you to five sixths of the
-# limit?
+# **Predict.** The forward pass made three trips on this shape, in about the time of a copy. How
+# many do you ask for here, and how many of those must cross the bus?
 
 # %%
 roofline("hgrn_backward")
@@ -462,8 +470,10 @@ roofline("hgrn_backward")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# It need not. The two loads of `g` overlap in all but one row and come moments apart, so a cache
-# serves the second, and the bus sees five trips.
+# Six and five. The two loads of `g` overlap in all but one row and come moments apart, so a cache
+# can serve the second. But a load that spares the bus is still not free. Its tile needs registers
+# and an `exp` of its own, and with half as many steps in a tile, a program waits twice as often.
+# The kernel reaches about three quarters of the limit, a little less than the forward pass.
 # </details>
 #
 # ## The whole ladder
@@ -472,8 +482,10 @@ roofline("hgrn_backward")
 roofline(hgrn_chunked)
 
 # %% [markdown]
-# You used one fact three times: a stretch of steps is itself a step. It let threads share a tile,
-# tiles share a program, and programs share a sequence. When you next meet a loop that carries a
+# On the first shape `hgrn_chunked` makes no chunks, so it is `hgrn_scan` and has no bar of its own.
+#
+# You used one fact three times: a stretch of steps is itself a step. It let you scan a tile,
+# shrink a chunk to one step, and scan the chunks. When you next meet a loop that carries a
 # state, ask what two of its iterations make together. If that is no larger than one iteration, the
 # loop is a scan.
 #

@@ -40,8 +40,8 @@ figures.strike_out()
 
 # %% [markdown]
 # Two details decide whether this is right. You need the winner's *column*, and only one even when
-# several tie: among the positions that hold the maximum, take the smallest column, which is a second
-# reduction (`tl.min`).
+# several tie: among the positions that hold the maximum, take the smallest column, which is a
+# second reduction (`tl.min`).
 #
 # The other is how to strike out. Overwriting the winner with `-inf` is the obvious way. But a
 # sampler sets forbidden words to `-inf`, and if fewer than `k` are left, a struck position ties
@@ -91,9 +91,10 @@ roofline(topk_argmax, "search")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The time follows `k`, not the bytes. Every round does half a dozen operations on every element, to
-# remove just one of them. For a handful of winners that is affordable, and this short kernel is a
-# good one. For 128 it is many hundreds of operations for each element, and the bus stands idle.
+# The second takes about twenty times as long: the time follows `k`, not the bytes. Every round
+# does half a dozen operations on every element, to remove just one of them. For a handful of
+# winners that is affordable, and this short kernel is far ahead of PyTorch's general one. For 128
+# it is many hundreds of operations for each element, and the bus stands idle.
 #
 # The modelled bar knows only your traffic, so in this lesson it is a ceiling and no more. Go by the
 # measured ones.
@@ -171,9 +172,10 @@ check(topk_keys)
 # position meets one partner; one of the two keeps the larger key and the other the smaller. No
 # branches, and all positions busy at once: just the shape of a tile.
 #
-# Ours rests on one fact. Call a run of keys **bitonic** if it falls and then rises, or is such a run
-# rotated. Compare each key of its first half with the key at the same place in its second half. The
-# winners are then *exactly the larger half of the run*. And winners and losers are each bitonic again.
+# Ours rests on one fact. Call a run of keys **bitonic** if it falls and then rises, or is such a
+# run rotated. Compare each key of its first half with the key at the same place in its second
+# half. The winners are then *exactly the larger half of the run*. And winners and losers are each
+# bitonic again.
 
 # %%
 figures.bitonic_split()
@@ -183,13 +185,13 @@ figures.bitonic_split()
 # the crossing the first half wins, to the other side the second, and every winner is at least as
 # high as the crossing.
 #
-# Do the same within each half, then each quarter, and a bitonic run of 8 is sorted in 3 layers, with
-# partners 4, 2 and 1 apart. Where do bitonic runs come from? From a falling run next to a rising
-# one. So sort runs of 2 in alternating directions, then runs of 4, and so on.
+# Do the same within each half, then each quarter, and a bitonic run of 8 is sorted in 3 layers,
+# with partners 4, 2 and 1 apart. Where do bitonic runs come from? From a falling run next to a
+# rising one. So sort runs of 2 in alternating directions, then runs of 4, and so on.
 #
-# For top-k, stop at runs of `K`, which is `k` rounded up to a power of two. Of two neighbouring runs,
-# only the larger half can matter. Keep the winners, *drop the losers*, and sort the runs again. The
-# tile halves each time, until one run is left.
+# For top-k, stop at runs of `K`, which is `k` rounded up to a power of two. Of two neighbouring
+# runs, only the larger half can matter. Keep the winners, *drop the losers*, and sort the runs
+# again. The tile halves each time, until one run is left.
 
 # %%
 figures.network()
@@ -298,9 +300,9 @@ roofline(topk_bitonic, "search")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# It wins where `k` is large: its work grows as (log `k`)², not as `k`. But a layer costs more than
-# a round. The keys are 64 bits wide, and most partners are in another thread's registers. With only
-# 8 winners there are too few rounds to save.
+# It is about seven times as fast where `k` is large: its work grows as (log `k`)², not as `k`. But
+# a layer costs more than a round. The keys are 64 bits wide, and most partners are in another
+# thread's registers. With only 8 winners there are too few rounds to save, and rung 1 stays ahead.
 #
 # Triton has this network built in, as `tl.sort` and `tl.topk`. They return no indices, and you know
 # what to do about that.
@@ -312,9 +314,9 @@ roofline(topk_bitonic, "search")
 # hopeless. Suppose that someone told you a **bar**, a key that only a few hundred reach. You could
 # walk along the row, copy those to a short list, and give the list to your network.
 #
-# In Python that is `kept.append(key)`. In a tile, all the survivors store at once, so each must work
-# out its own slot: the number of survivors before it. That is a scan, and `tl.cumsum(tile, axis=0)`
-# is the running total. The whole move is called **compaction**.
+# In Python that is `kept.append(key)`. In a tile, all the survivors store at once, so each must
+# work out its own slot: the number of survivors before it. That is a scan, and
+# `tl.cumsum(tile, axis=0)` is the running total. The whole move is called **compaction**.
 
 # %%
 figures.compaction()
@@ -322,10 +324,10 @@ figures.compaction()
 # %% [markdown]
 # ### Exercise: `compact_keys`
 #
-# `keys` is 1-D and contiguous, of any length. Copy those that are at least `bar` to `kept`, in their
-# order, and put their number in `count[0]`. `bar` is not negative, at least one key reaches it, and
-# `kept` has just enough room. Write `append`, which is told how many slots are `filled` already and
-# returns the new number. `.to(tl.int32)` turns a mask into ones and zeros.
+# `keys` is 1-D and contiguous, of any length. Copy those that are at least `bar` to `kept`, in
+# their order, and put their number in `count[0]`. `bar` is not negative, at least one key reaches
+# it, and `kept` has just enough room. Write `append`, which is told how many slots are `filled`
+# already and returns the new number. `.to(tl.int32)` turns a mask into ones and zeros.
 
 
 # %%
@@ -361,10 +363,11 @@ check(compact_keys)
 # The bar must let through at least `k` keys, and no more than the list has room for. You can find
 # one without comparing any two keys.
 #
-# Read a key's 55 bits as 11 **digits** of 5 bits, and count how many keys start with each of the 32
-# digits. Add up the counts from the top until you reach `k`. The `k`-th largest key starts with that digit. Keys with a
-# higher one are certainly in, and keys with a lower one certainly out. If that leaves too many, look
-# at the second digit of the undecided ones, and so on. This is **radix select**.
+# Read a key's 55 bits as 11 **digits** of 5 bits, and count how many keys start with each of the
+# 32 digits. Add up the counts from the top until you reach `k`. The `k`-th largest key starts with
+# that digit. Keys with a higher one are certainly in, and keys with a lower one certainly out. If
+# that leaves too many, look at the second digit of the undecided ones, and so on. This is **radix
+# select**.
 
 # %%
 figures.radix_passes()
@@ -377,11 +380,11 @@ figures.radix_passes()
 # ### Exercise: `topk_radix`
 #
 # Rows are up to 2²³ wide. `find_bar` keeps three things: `prefix`, the digits chosen so far, as a
-# number; `above`, how many keys are certainly in; and `undecided`, how many start with `prefix`. Fill
-# in the counting, and then the choice of the next digit, which updates all three.
+# number; `above`, how many keys are certainly in; and `undecided`, how many start with `prefix`.
+# Fill in the counting, and then the choice of the next digit, which updates all three.
 #
-# `tl.histogram(tile, 32, mask=mask)` counts how often each of 0 to 31 occurs where the mask is true.
-# Its tile must be **int32**. `tl.cumsum(..., reverse=True)` adds up from the far end.
+# `tl.histogram(tile, 32, mask=mask)` counts how often each of 0 to 31 occurs where the mask is
+# true. Its tile must be **int32**. `tl.cumsum(..., reverse=True)` adds up from the far end.
 #
 # **Budget:** on a row of 40,000 normally distributed values with `k` = 32, tiles of at most 32,768
 # elements, and at most 10 times the least bytes.
@@ -447,8 +450,8 @@ def topk_radix(x, k, values, indices):
 check(topk_radix)
 
 # %% [markdown]
-# **Predict.** The figure shows how many passes scores like these need, and compaction adds one. What
-# is the most that this kernel could reach?
+# **Predict.** The figure shows how many passes scores like these need, and compaction adds one.
+# What is the most that this kernel could reach?
 
 # %%
 roofline(topk_radix, "vocabulary")
@@ -456,9 +459,10 @@ roofline(topk_radix, "vocabulary")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Four trips where one is needed, so a quarter of the limit at best. The counting costs more on top.
-# The first pass is nearly wasted, too: the first digit is the sign and the top of the exponent,
-# and those are much the same for all the scores that matter.
+# Three trips where one is needed, so a third of the limit. It reaches only a third of that, which
+# is enough to beat PyTorch. Once more the bus is not the trouble. On each trip, making a key and
+# then counting it or finding its slot takes dozens of integer operations, and nearly all of them
+# are spent on words that never had a chance.
 # </details>
 #
 # ## The whole ladder
@@ -472,8 +476,7 @@ roofline(topk_radix)
 # own. A choice became a `tl.where`, a tie became a few more bits, and `append` became a scan.
 #
 # `kernels_ref` reads a long row only once, thanks to one more observation. Cut the row into small
-# groups and note each group's maximum, which is a plain reduction and runs at the speed of the bus.
-# The `k` groups with the largest maxima must hold the whole top `k`: anything outside them is beaten
-# or matched by `k` maxima. That leaves two small selections, one among the maxima and one within the
-# chosen groups. You have all the parts to build it. Lesson 18 returns to short rows, with control of
-# which thread holds which key.
+# groups and note each group's maximum, which is a plain reduction and runs at the speed of the
+# bus. The `k` groups with the largest maxima must hold the whole top `k`: anything outside them is
+# beaten or matched by `k` maxima. That leaves two small selections, one among the maxima and one
+# within the chosen groups. You have all the parts to build it.

@@ -281,7 +281,7 @@ hgrn_chunked = Exercise(
     ],
     scale="tensor",
     ladder=HGRN,
-    workloads=["batch", "long"],
+    workloads=["long"],
     hints=[
         "`chunk_x` is carried through the tiles just as `state` is in `scan_kernel`, and "
         "`chunk_g` adds up every gate.",

@@ -11,7 +11,8 @@ from kernels_ref.ops._hgrn_kernels import look_back_kernel, walk_kernel
 MAX_TIME = 1 << 30
 MANY_STRIPS = 256  # from here on, a warp for each strip keeps the bus busy
 WALK = {"STEPS": 16, "BLOCK": 64, "VECTOR": 2, "STAGES": 4, "num_warps": 1}
-RUN, VECTOR, WIDEST, GROUP, WARPS = 32, 2, 64, 16, 4  # of the look-back kernel
+VECTOR, WIDEST, WARPS = 2, 64, 4  # of the look-back kernel
+FEW_STRIPS = 16  # below this, its pace is set by the chain of groups, so those are made longer
 
 
 def _scan(x: Tensor, g: Tensor, h: Tensor | None = None, dg: Tensor | None = None) -> Tensor:
@@ -26,12 +27,12 @@ def _scan(x: Tensor, g: Tensor, h: Tensor | None = None, dg: Tensor | None = Non
             return out
         # At 16 channels or more no two threads poll the same word, and so none can disagree.
         block = min(max(triton.next_power_of_2(channels), 16), WIDEST)
-        vector = min(VECTOR, 16 // x.itemsize)
-        strips, runs = batch * triton.cdiv(channels, block), 32 * WARPS * vector // block
-        programs = strips * triton.cdiv(time, RUN * runs)
+        strips, runs = batch * triton.cdiv(channels, block), 32 * WARPS * VECTOR // block
+        run = group = 32 if strips < FEW_STRIPS else 16
+        programs = strips * triton.cdiv(time, run * runs)
         board = x.new_zeros((1 + programs) * block, dtype=torch.int64)
         look_back_kernel[(programs,)](
-            *operands, board, strips, RUN, runs, block, vector, GROUP, num_warps=WARPS
+            *operands, board, strips, run, runs, block, VECTOR, group, num_warps=WARPS
         )
     return out
 

@@ -49,7 +49,7 @@ def test_random_shapes(device, either_kernel, seed):
 
 
 def test_state_crosses_groups_of_chunks(device):
-    assert_right(*draw((1, 4700, 32), device))
+    assert_right(*draw((1, 4400, 64), device))
 
 
 def test_views_resets_and_a_wider_gate(device, either_kernel):
