@@ -118,13 +118,15 @@ check(row_sum_thread)
 
 # %% [markdown]
 # **Predict.** 16,384 rows make 128 blocks, nearly one for each of the H100's 132 SMs, and every
-# byte is asked for once. What share of the limit is that: 90%, 50% or 10%?
+# byte is asked for once. What share of the limit is that: 90%, 50% or 15%?
 
 # %%
 roofline(row_sum_thread, "many")
 
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
+#
+# About a sixth, for two reasons.
 #
 # A warp's 32 loads go out together, and here they land in 32 different rows. The memory system
 # handles that as 32 separate jobs. Had the lanes asked for neighbouring addresses, it would have

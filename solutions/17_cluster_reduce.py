@@ -37,7 +37,7 @@ figures.where_a_row_fits()
 # **cluster**, with two guarantees. Its blocks run at the same time, so waiting is safe. And they sit
 # on neighbouring SMs with a network between them, so a thread can write into the shared memory of
 # another block, a **peer**. This is called **distributed shared memory**. A block's number in its
-# cluster is its **rank**. A cluster may have 8 blocks, or 16 on a data-centre GPU.
+# cluster is its **rank**. A cluster has up to 8 blocks, or 16 on a data-centre GPU.
 #
 # You need lesson 16. Its work is imported above, finished. `block_reduce(value, op, threads)` gives
 # every thread its block's result, and `reduce_slots(slots, op)` is its last step alone: it merges the
@@ -186,7 +186,7 @@ roofline(row_sum_cluster, "fewest")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # About three times, because then it meets the roof. One SM, with 1,024 threads that each have
-# several 16-byte loads under way, can take about a thirtieth of what the bus carries. Eight SMs are
+# several 16-byte loads under way, can take about 4% of what the bus carries. Eight SMs are
 # far too few, and 64 are enough.
 #
 # Lesson 5 cured the same trouble with scratch memory and a second launch. Here the partial sums
@@ -261,7 +261,7 @@ roofline(softmax_cluster, "wide")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Easily. It is half as fast again as `softmax_online` and five times as fast as one block, and it
+# Easily. It is 1.5 times as fast as `softmax_online` and five times as fast as one block, and it
 # is over 90% of the limit. **A softmax over 131,072 scores now takes about as long as copying them.**
 #
 # A third trip is 256 KB over the bus for each row, and the two exchanges are 512 bytes over a
@@ -394,7 +394,7 @@ roofline(softmax_cluster_online, "wide")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A point or two, which brings you level with `kernels_ref`. There was no more to win: three blocks
+# About one point, which brings you level with `kernels_ref`. There was no more to win: three blocks
 # fit on an SM, and while one waits the other two keep the bus busy. A wait costs only what other work
 # fails to hide.
 #
@@ -436,4 +436,4 @@ Code(inspect.getsource(reduce.cluster_reduce), language="python")
 # - **It takes strided rows**, and is not compiled again for each width.
 #
 # Nothing in your exchange is about softmax. Change the `op` and the last line, and the same kernel
-# is RMSNorm, LayerNorm or cross-entropy, at the speed of a copy.
+# is RMSNorm, LayerNorm or cross-entropy.
