@@ -92,8 +92,8 @@ roofline(matmul_naive, "square")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# One multiplication and one addition for each two-byte element: 1 FLOP per byte, the far end of
-# the whisker. Each of the 4,096 rows reads all of `b` for itself, which makes 137 GB of loads
+# One multiplication and one addition for each two-byte element: 1 FLOP per byte, where the op has
+# 1,400. Each of the 4,096 rows reads all of `b` for itself, which makes 137 GB of loads
 # for a 100 MB problem. It is hundreds of times too slow, and no tuning of its loads will help. It
 # has to make fewer.
 # </details>
@@ -163,8 +163,8 @@ figures.stages()
 # ### Exercise: `matmul_tiled`
 #
 # `compute_tile` makes the output tile at `(tile_m, tile_n)`. It begins by moving each pointer to
-# the corner of the part that this tile needs. Fill in the step of its **main loop**, which every
-# kernel from here on will use. Think about what the padding along `K` must hold, since it goes
+# the corner of the part that this tile needs. Fill in the step of its **main loop**, which the
+# next three rungs will use too. Think about what the padding along `K` must hold, since it goes
 # into the sums of real outputs.
 #
 # **Budget:** all of the product's FLOPs are done by `tl.dot` on 16-bit tiles, and each element
@@ -233,7 +233,7 @@ roofline(matmul_tiled, "vocabulary")
 #
 # A GPU starts as many programs as fit, in the order of their numbers, and starts the next whenever
 # one ends. Ours all take equally long, so they come and go together, in **waves** of one or two
-# hundred. A wave walks along `K` roughly in step, and L2 lets its programs share what they load.
+# for each SM. A wave walks along `K` roughly in step, and L2 lets its programs share what they load.
 #
 # A program reads a **strip** of `a` (its rows, for all of `K`) and a strip of `b` (its columns).
 # What crosses the bus is the *distinct* strips in a wave, and that depends on the wave's shape.
@@ -258,7 +258,7 @@ figures.orders()
 # and the last band may be short. `tl.minimum` works on single numbers too.
 #
 # The check uses a scale model: it passes `tile=16`, so keep that argument and honour it.
-# **Budget:** on 16 × 16 tiles, with a program for each and waves of 32, a wave reads at most 15
+# **Budget:** on an output of 16 × 16 tiles, with a program for each and waves of 32, a wave reads at most 15
 # distinct strips on average. Row by row it would be 18.
 
 
@@ -405,8 +405,8 @@ roofline(matmul_autotuned, "few tokens")
 figures.persistent()
 
 # %% [markdown]
-# The stages hide the wait for every load but a tile's first, because they cannot reach from one
-# program into the next. So do not end the program. A **persistent kernel** launches one program
+# The stages hide the wait for every load but a tile's first: they cannot reach from one program
+# into the next. So do not end the program. A **persistent kernel** launches one program
 # for each SM, and each works through many tiles.
 #
 # That makes a loop over tiles around the loop over `K`. Write the outer one as
@@ -463,7 +463,7 @@ roofline(matmul_persistent, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# On the shallow one, where it only breaks even. On the square one it is *slower*. The saving is
+# On the shallow one, where it about breaks even. On the square one it is *slower*. The saving is
 # real, but so is a cost that the sketch leaves out. In a plain main loop, the compiler works out
 # most of each address once, before the loop. In the merged loop the tile can change at any step,
 # so it works them out again at every step.
@@ -551,13 +551,14 @@ roofline(matmul_descriptors, "shallow")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # Within a few per cent on the square product. The merged loop has next to nothing left to work
-# out, so now it pays. The shallow product gains most. It stores a tile after every eight steps,
-# and each store now overlaps the next tile's main loop.
+# out, so now it pays. Against rung 4, the shallow product gains most. It stores a tile every
+# eight steps, and each store now overlaps the next tile's main loop. That takes both ideas: with
+# descriptors but a program for each tile, the shallow product gains nothing.
 # </details>
 #
 # ## What is left
 #
-# From the first rung to the last is a factor of about 400, and one idea did nearly all of it,
+# From the first rung to the last is a factor of several hundred, and one idea did nearly all of it,
 # twice: arrange the work in squares, so that whatever has been fetched is used many times before
 # it is dropped. The rest was keeping the tensor cores from waiting.
 #

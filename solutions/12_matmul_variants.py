@@ -5,8 +5,8 @@
 # the gradient of that. Or a product whose two sides are the same matrix, or dozens of products
 # of sizes that only the GPU knows.
 #
-# The limit is still the tensor cores' 800 TFLOP/s, and you will not beat cuBLAS at keeping them
-# fed. But you can give them less to do, and you can remove the memory-bound kernels that run
+# The limit is still the tensor cores' 800 TFLOP/s, and lesson 11 only drew level with cuBLAS at
+# keeping them fed. But you can give them less to do, and you can remove the memory-bound kernels that run
 # between products while they stand idle. A matmul kernel has three parts: **choose a tile, run
 # the main loop, do something with the result.** In this lesson the middle one never changes.
 #
@@ -156,7 +156,7 @@ check(matmul_epilogue)
 # %% [markdown]
 # **Predict.** PyTorch runs cuBLAS, which adds the bias in an epilogue of its own, and then a GELU
 # kernel. Below, the product's limit is about 85 µs, and its output is 67 MB. At 3 TB/s, what does
-# the GELU kernel add? Is that enough to make up for your slower main loop?
+# the GELU kernel add? Will you save all of that?
 
 # %%
 roofline(matmul_epilogue)
@@ -164,7 +164,13 @@ roofline(matmul_epilogue)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A read and a write of 67 MB take 45 µs, half as long as the whole product.
+# A read and a write of 67 MB take 45 µs, half as long as the product itself. You save about half
+# of that. The trips are gone, but the arithmetic is not: an exponential and a division for each
+# of 33 million elements, on the SMs' ordinary units, while the tensor cores wait. In a
+# memory-bound kernel such work hides behind the bus. Here there is nothing for it to hide behind.
+#
+# cuBLAS has a GELU epilogue too, which this PyTorch code does not reach. But its menu is short,
+# and yours takes any function that you can write.
 # </details>
 #
 # ## The backward pass is an epilogue too
@@ -194,7 +200,8 @@ figures.mlp()
 # ### Exercise: `matmul_epilogue_backward`
 #
 # With `dh = a @ b`, write `dz = dh * slope(z)` and `dbias`, the column sums of `dz`. `activation`
-# is `"gelu"` or `"leaky_relu"`. `dbias` is float32. Results may be off by 1% of a tensor's typical
+# is `"gelu"` or `"leaky_relu"`. `dbias` is float32, and the launcher zeroes it.
+# Results may be off by 1% of a tensor's typical
 # size, so you may sum `dz` before or after rounding it.
 #
 # **Budget:** store at most 1.5 times the bytes of `dz`, atomics included.
@@ -252,7 +259,11 @@ roofline(matmul_epilogue_backward)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# PyTorch writes `dh`, reads `dh` and `z`, writes `dz`, and reads `dz`: five trips to your two.
+# Larger. PyTorch writes `dh`, reads `dh` and `z`, writes `dz`, and reads `dz`: five trips to your
+# two. Yet you reach only about half of the limit. This epilogue has a load to wait for, more
+# arithmetic and a reduction, after a main loop of only 16 steps. That is why its launcher goes
+# back to a smaller tile and a program for each: two programs then fit on an SM, and one can
+# multiply while the other finishes.
 # </details>
 #
 # ## A whole MLP
@@ -315,7 +326,10 @@ roofline(fused_mlp)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Close.
+# You do, by about a tenth. The plain products are near a tie, and you keep what the two epilogues
+# saved. That sounds modest, but it is a tenth of the part where a model
+# spends most of its FLOPs. `kernels_ref` is behind you here. It is called once for each layer, so
+# it cannot fuse one layer's slope into the other's product.
 # </details>
 #
 # ## Half of the tiles
@@ -381,7 +395,10 @@ roofline(gram_symmetric)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# cuBLAS runs the tensor cores flat out and scores about half.
+# cuBLAS runs the tensor cores flat out and scores about half, because half of its work is a
+# repeat. You are about one and a half times as fast, with a slower kernel: square tiles of 128
+# have less reuse than wide ones, and the programs do not stay. `kernels_ref` numbers the triangle,
+# so that it can use wide tiles and persistent programs, and gets nearly the whole factor of two.
 # </details>
 #
 # ## Groups of any length
@@ -415,10 +432,10 @@ figures.groups()
 # the next begins. It is int32, never decreases, and ends at `M`. There are 1 to 256 groups, and
 # any of them may be empty. Write each group's rows times `w[i].T` to the same rows of `out`.
 #
-# Complete `find_group`. `tl.cumsum(tile, axis=0)` is the scan that adds. Given a row of tiles, `tile_m`, it returns the group's number, the tile's
+# Complete `find_group`. Given a row of tiles, `tile_m`, it returns the group's number, the tile's
 # first row in `a`, and the row at which the group ends. For a spare program, return any number
 # from `groups` up. A tile cannot be indexed, but `tl.sum(tl.where(slots == i, tile, 0))` picks out
-# position `i`.
+# position `i`. `tl.cumsum(tile, axis=0)` is the scan that adds.
 #
 # **Budget:** at most two launches (you need one). On 1,200 rows, nearly all in one group, the work
 # must be spread as if over at least 4 equal programs.
@@ -477,7 +494,10 @@ roofline(grouped_matmul)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# 16 groups times 64 rows is 1,024 rows of padding, about 6% of the work.
+# 16 groups times 64 rows is about a thousand rows of padding, 6% of the work. You tie with the
+# library, and a Python loop over these groups takes nearly twice as long. The padding grows with
+# the number of groups, though. At 32 rows each, three quarters of a tile would be wasted, and
+# you would want lesson 11's small tiles.
 # </details>
 #
 # ## What is left
@@ -485,8 +505,8 @@ roofline(grouped_matmul)
 # Five ops, and one main loop. When you meet a new one, ask two questions. What happens to the
 # product next, and could that happen before the store? Which tiles are really needed?
 #
-# `kernels_ref` gives the same answers as you did. Where it is faster, that is its main loop: larger
-# tiles, persistent programs, and the copy engine of lesson 19.
+# What still separates these kernels from the roof is mostly the time that the tensor cores spend
+# waiting for an epilogue. Lesson 19 shows the tool for that: different warps with different jobs.
 #
 # An epilogue has one hard limit: it sees a single tile. A softmax needs a whole row of the
 # product, so it seems that it cannot be one. But lesson 5 showed how to take a softmax a tile at a

@@ -391,7 +391,8 @@ fused_mlp = Exercise(
     driver=there_and_back,
     returns=True,
     cases=[mlp(32, 32, 32, 32, trap=TRANSPOSES), mlp(24, 8, 72, 40)],
-    metered=mlp(144, 32, 144, 32, "bfloat16"),
+    metered=mlp(256, 32, 128, 32, "bfloat16"),  # in the proportions of the workload
+    linear_scratch=True,
     lookalikes=[
         Lookalike(mistake, partial(miswired_step, mistake)) for mistake in (SLOPE_AT_H, Z_FOR_H)
     ],
