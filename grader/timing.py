@@ -9,10 +9,12 @@ import torch
 
 REPEATS = 15
 CYCLES_PER_SECOND = 2e9
+MAX_HOLD_SECONDS = 0.1
 
 # Bound before any answer is loaded, so that replacing them on `torch.cuda` changes nothing.
 _Event = torch.cuda.Event
 _record = torch._C._CudaEventBase.record
+_reached = torch._C._CudaEventBase.query
 _elapsed_ms = torch._C._CudaEventBase.elapsed_time
 _synchronize = torch.cuda.synchronize
 _median = statistics.median
@@ -47,18 +49,20 @@ def gpu_time(
     _synchronize()
     began = time.perf_counter()
     call()
-    host_seconds = time.perf_counter() - began
+    head_start = 2 * (time.perf_counter() - began) + 5e-4
     stream = torch.cuda.current_stream()
     samples = []
     for repeat in range(REPEATS):
         start, end = _Event(enable_timing=True), _Event(enable_timing=True)
         before(repeat)
         _synchronize()
-        hold(min(2 * host_seconds + 5e-4, 0.1))
+        hold(min(head_start, MAX_HOLD_SECONDS))
         flush_l2()
         _record(start, stream)
         call()
         _record(end, stream)
+        if _reached(start):  # the GPU caught up with the host, so this sample may be too long
+            head_start *= 2
         after(repeat)
         _synchronize()
         samples.append(_elapsed_ms(start, end) * 1e3)

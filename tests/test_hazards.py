@@ -398,6 +398,7 @@ def test_each_timed_call_follows_a_flush(monkeypatch):
     for name in ("hold", "flush_l2", "_record", "_synchronize"):
         monkeypatch.setattr(timing, name, lambda *_, name=name: queue.append(name))
     monkeypatch.setattr(timing, "_Event", lambda **_: None)
+    monkeypatch.setattr(timing, "_reached", lambda _: False)
     monkeypatch.setattr(timing, "_elapsed_ms", lambda *_: 0.5)
     monkeypatch.setattr(torch.cuda, "current_stream", os.getpid)
     assert timing.gpu_time(lambda: queue.append("call"), lambda _: queue.append("inputs")) == 500

@@ -139,7 +139,8 @@ def _roof(axes: Axes, work: Work, rows: Rows) -> None:
     slope, peak = work.roofs.bandwidth / 1e12, work.peak / 1e12 if work.flops else np.inf
     ridge = peak / slope
     left, right = min(xs) / 2.5, max(max(xs) * 3, ridge * 2.5 if ridge < 6 * max(xs) else 0)
-    left = min(left, ridge / 2.5)
+    whiskers = [work.amount / n for mark in marks if (n := sum(mark.rung.requested_bytes))]
+    left = min(left, ridge / 2.5, *(end / 1.3 for end in whiskers))
     x = np.sort([left, right, np.clip(ridge, left, right)])
     roof = np.minimum(x * slope, peak)
     bottom, top = min(*ys, roof[0] * 1.5) / 1.6, roof[-1] * 1.3

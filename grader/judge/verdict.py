@@ -6,6 +6,7 @@ Plain Python: call it, then budgets on the thread model's counts.
 """
 
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,7 +35,8 @@ def judge(exercise: Exercise, answer: Answer | NoAnswer) -> Report:
         return _unanswered(report, answer)
     report.notes = list(answer.notes)
     try:
-        Check(exercise, answer, report).run()
+        with warnings.catch_warnings(action="ignore"):  # nbgrader scores a warning as 0
+            Check(exercise, answer, report).run()
     except _Decided:
         pass
     except UsageError:

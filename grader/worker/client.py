@@ -11,7 +11,9 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from typing import IO
 
 from grader import settings
 from grader.cases import Arguments, buffers
@@ -35,6 +37,11 @@ class WorkerError(RuntimeError):
     """The grader failed, not the answer."""
 
 
+@cache
+def _server_log() -> IO[bytes]:
+    return tempfile.TemporaryFile()
+
+
 def start_server() -> socket.socket:
     """Returns at once. The server imports PyTorch and Triton while the caller goes on."""
     global _server
@@ -42,6 +49,7 @@ def start_server() -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         shown = {name: v for name, v in os.environ.items() if not name.startswith("LADDER_")}
         search_path = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
+        # Its warnings must not reach a notebook: nbgrader scores any cell with stderr as 0.
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-Pu", "-m", "grader.worker.server", str(theirs.fileno())],
@@ -51,6 +59,7 @@ def start_server() -> socket.socket:
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
+                stderr=_server_log(),
                 start_new_session=True,
             )
         _server = process, ours
@@ -102,7 +111,8 @@ class Submission:
         with self._channel.makefile("rb") as stream:
             reply = stream.read()
         if not reply:
-            raise WorkerError("the worker could not start; `ladder doctor` looks for the cause")
+            log = os.pread(_server_log().fileno(), 1 << 20, 0).decode(errors="replace")
+            raise WorkerError(f"the worker could not start:\n{log[-2000:]}")
         ending = Ending.model_validate_json(reply)
         if not (self._folder / "started").exists():
             raise WorkerError(
