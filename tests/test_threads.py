@@ -248,12 +248,12 @@ def test_a_barrier_does_not_show_that_a_message_has_landed():
         if me.thread == 0:
             mail.setup(1)
             mail.arrive(expect_bytes=8)
-            me.send((1, 2), to=0, into=slots, at=0, barrier=mail)
+            me.send((1, 2), to=me.rank, into=slots, at=0, barrier=mail)
         me.cluster_barrier()
         slots[1]
         mail.wait(0)
 
-    assert "sends to `slots[1]`" in hazard("thread_race", hasty)
+    assert "sends to block 0's `slots[1]`" in hazard("thread_race", hasty, **CLUSTER)
 
 
 @pytest.mark.parametrize(
@@ -301,6 +301,7 @@ def test_a_stride_conflicts_by_its_common_factor_with_32(stride, passes):
         (lambda: launch(lambda me: me.shuffle([1], 0)), "a number or a tuple"),
         (lambda: launch(lambda me: me.shared("s", 1).__setitem__(0, (1, 2))), "one number"),
         (lambda: launch(lambda me: 1 / me.lane and me.barrier()), "division by zero"),
+        (lambda: launch(exchange), "at least two blocks"),
         (lambda: Global("x", [1])[0], "Only a kernel"),
     ],
 )

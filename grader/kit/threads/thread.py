@@ -112,6 +112,8 @@ class Thread:
         values = value if isinstance(value, tuple) else (value,)
         if len(values) not in (1, 2, 4):
             raise ValueError(f"A message holds 1, 2 or 4 numbers, not {len(values)}.")
+        if self.ranks == 1:
+            raise ValueError("Messages need a cluster of at least two blocks.")
         event = self._event("sends to")._replace(stretch=next(self._launch.stretches))
         into, barrier = into.of(to), barrier.of(to)
         word = into._word(at, event, len(values))
