@@ -22,6 +22,7 @@ from cutlass import Constexpr, Float32, cute
 
 from grader import check, hint, roofline, run
 from grader.figures import l16_block_reduce as figures
+from grader.kit.threads import launch
 
 figures.teams()
 
@@ -81,7 +82,7 @@ run(negate, torch.randn(1000, 3), torch.zeros(1000, 3))
 # > mistakes of synchronisation. If it finds none it says *needs a GPU*, and the points stay pending
 # > until a GPU has checked the values. The rooflines show our solutions, measured on an H100.
 #
-# > **The rules for every exercise here.** `x` is 2-D and contiguous, in float32, float16 or
+# > **The rules for every CuTe DSL exercise here.** `x` is 2-D and contiguous, in float32, float16 or
 # > bfloat16, with fewer than 2³¹ elements. The width is settled at compile time, and the number of
 # > rows is not. Compute in float32. For a row sum, `out` is float32 with one element for each row.
 #
@@ -147,24 +148,43 @@ figures.who_loads_what()
 # `sum_share(x, row, member, team)` adds up the share of one `member` in a team of `team` threads.
 # It is your loop from rung 1 with a longer step, loading 16 bytes at a time.
 #
-# Now there are 32 partial sums, in 32 threads' registers. A **shuffle** lets lanes read each other's
-# registers, with no memory involved:
+# Now there are 32 partial sums, in 32 threads' registers. How do they become one? A GPU is a poor
+# place to find out, since it shows you nothing and a mistake may strike once in a million runs. So
+# each exchange from here on is written twice. First you work it out on the **thread model**, which
+# is plain Python, watches every thread and gives full marks on any machine. Then you say the same
+# thing in CuTe DSL.
+#
+# On the model, `launch(kernel, threads=32)` calls `kernel(me)` once for each thread, and `me.lane`,
+# `me.warp` and `me.thread` tell it who it is. A **shuffle** lets the lanes of a warp read each
+# other's registers, with no memory involved:
 #
 # ```python
-# theirs = cute.arch.shuffle_sync_bfly(mine, distance)  # lane i gets `mine` of lane i ^ distance
+# theirs = me.shuffle(mine, lane)  # offer `mine`, and get what that lane offered
 # ```
 #
-# `^` flips bits, so the lanes pair off and each pair swaps. Every lane must make the call, since
-# each is somebody's source. Here is a warp of 8 in plain Python, with letters for numbers so that
-# you can see what has been added to what.
+# Every lane must make the call, since each may be somebody's source. Below, a lane's partner is
+# `me.lane ^ distance`. `^` flips bits, so the lanes pair off and each pair swaps. They hold letters,
+# so that you can see what has been added to what.
 #
-# **Predict.** After the step with distance 2, which letters does lane 5 hold?
+# **Predict.** After the two swaps, which letters does lane 5 hold?
+
 
 # %%
-lanes = list("abcdefgh")
-for distance in (1, 2, 4):  # then try (4, 1, 2), (1, 2, 3) and (1, 2, 4, 4)
-    lanes = [lanes[i] + lanes[i ^ distance] for i in range(8)]
-    print(f"distance {distance}:", *(f"{held:8}" for held in lanes))
+def swap_twice(me):
+    held = "abcdefghijklmnopqrstuvwxyzABCDEF"[me.lane]
+    held += me.shuffle(held, me.lane ^ 1)
+    held += me.shuffle(held, me.lane ^ 2)  # then try ^ 1 again, and `me.lane + 2`
+    return held
+
+
+def watch_swaps():
+    return launch(swap_twice, threads=32).results[:8]
+
+
+run(watch_swaps)
+
+# %% [markdown]
+# Lane 5 spoke to two lanes and has heard from three. One more swap would settle a warp of 8:
 
 # %%
 figures.butterfly()
@@ -174,11 +194,48 @@ figures.butterfly()
 # **butterfly**. It takes no more steps than funnelling everything into lane 0 would, and it leaves
 # the total in *every* lane, which is just what a softmax will want.
 #
+# ### Exercise: `warp_merge`
+#
+# Give all 32 lanes the merge of their 32 values. `op(a, b)` merges two, and their order does not
+# matter to it: it may be a sum, a maximum or a minimum. Asking each lane in turn would take 31
+# shuffles. **Budget:** 5 shuffles, and no shared memory.
+
+
+# %%
+def warp_merge(me, value, op):
+    ### BEGIN SOLUTION
+    for distance in (1, 2, 4, 8, 16):
+        value = op(value, me.shuffle(value, me.lane ^ distance))
+    ### END SOLUTION
+    return value
+
+
+# %%
+check(warp_merge)
+
+# %% [markdown]
+# This is drawn from your own code. Every lane brings a 1, so the numbers say how many lanes each has
+# heard from.
+
+
+# %%
+def watch_warp():
+    return launch(warp_merge, 1, add, threads=32).results[5]
+
+
+run(watch_warp)
+
+# %% [markdown]
 # ### Exercise: `row_sum_warp`
 #
-# Complete `warp_reduce`, a butterfly over 32 lanes. `op(a, b)` merges two values: here it is `add`,
-# and later it will be a maximum. Like a Triton helper, a `@cute.jit` function that a kernel calls
-# is pasted into it. Rows have any width. **The check looks for** shuffles that reach every lane.
+# Now the real thing. The hardware has a shuffle that does the `^` for you:
+#
+# ```python
+# theirs = cute.arch.shuffle_sync_bfly(mine, distance)  # lane i gets `mine` of lane i ^ distance
+# ```
+#
+# Complete `warp_reduce`. Like a Triton helper, a `@cute.jit` function that a kernel calls is pasted
+# into it. Rows have any width. **The check looks for** shuffles that reach every lane.
 
 
 # %%
@@ -242,34 +299,76 @@ figures.block_exchange()
 
 # %% [markdown]
 # The catch is that warps do not keep in step. One may be at the end of the kernel while another
-# still waits for its first load. Here are three warps in plain Python. Each writes its slot and
-# then adds up all three, and `order` says whose turn it is.
+# still waits for its first load. Here one warp leaves a note for another. `me.shared("note", 1)` is
+# the block's array of that name, with one place.
 #
-# **Predict.** The right total is 60. Which of the three orders give it to every warp?
+# **Predict.** The model happens to run warp 0 first. Does warp 1 print 42? Is the kernel right?
+
 
 # %%
-for order in ([0, 1, 2, 0, 1, 2], [2, 0, 1, 1, 2, 0], [0, 1, 0, 2, 1, 2]):
-    slots, written, totals = [0, 0, 0], set(), {}
-    for warp in order:
-        if warp in written:  # a warp's second turn: read
-            totals[warp] = sum(slots)
-        else:  # its first turn: write
-            slots[warp] = 10 * (warp + 1)
-            written.add(warp)
-    print(order, "gives", [totals[warp] for warp in range(3)])
+def leave_a_note(me):
+    note = me.shared("note", 1)
+    if me.thread == 0:
+        note[0] = 42
+    if me.thread == 32:
+        print("warp 1 read", note[0])
+
+
+def watch_note():
+    launch(leave_a_note, threads=64)
+
+
+run(watch_note)
 
 # %% [markdown]
-# That is a **race**, and the worst of it is that two orders out of three are fine. Such a kernel
-# passes its tests and spoils one row in a million. The cure is a **barrier**:
-# `cute.arch.sync_threads()` holds each thread until every thread of the block has reached it. Only
-# the good orders are left. *Every* thread means that a barrier must not stand inside an `if` that
-# some of them skip.
+# The value was right and the kernel is wrong. This is a **race**: nothing *made* the write come
+# first. On a GPU such a kernel passes its tests and spoils one row in a million. The model does not
+# wait for the bad luck. It asks of every two accesses whether anything puts them in order.
 #
+# What does is a **barrier**. `me.barrier()` holds each thread until every thread of the block has
+# reached it. Put one between the two `if`s above, and run again. Then indent it into the first `if`,
+# and see what *every* thread means. Waiting for something that never comes is a **deadlock**.
+#
+# ### Exercise: `block_merge`
+#
+# Give every thread the merge of the whole block's values, as in the figure. `slots` has one place
+# for each of the `me.warps` warps, and starts as garbage. There are 1 to 32 warps, so some lanes may
+# have no slot to read: give those `neutral`, the value that changes nothing under `op`. It plays the
+# part of `other=` in a masked load. **Budget:** one barrier, and no shared memory but `slots`.
+
+
+# %%
+def block_merge(me, value, op, neutral, slots):
+    ### BEGIN SOLUTION
+    value = warp_merge(me, value, op)
+    if me.lane == 0:
+        slots[me.warp] = value
+    me.barrier()  # every slot is written before any is read
+    value = slots[me.lane] if me.lane < me.warps else neutral
+    return warp_merge(me, value, op)
+    ### END SOLUTION
+
+
+# %%
+check(block_merge)
+
+
+# %%
+def sum_thread_numbers(me):
+    return block_merge(me, me.thread, add, 0, me.shared("slots", me.warps))
+
+
+def watch_block():
+    return launch(sum_thread_numbers, threads=128).results[0]
+
+
+run(watch_block)
+
+# %% [markdown]
 # ### Exercise: `row_sum_block`
 #
-# Complete `block_reduce`. `slots` has one place for each warp, and starts as garbage. A block may
-# have fewer than 32 warps, so some lanes have no slot to read: give those `neutral`, the value that
-# changes nothing under `op`. It plays the part of `other=` in a masked load.
+# Write `block_merge` again as `block_reduce`. The barrier is `cute.arch.sync_threads()`. A lane
+# that has no slot must skip the read with an `if`, so set its value to `Float32(neutral)` before it.
 #
 # Rows have any width. **The check looks for** shuffles, for shared memory, and for a barrier that
 # every thread passes between the writes and the reads.
@@ -336,7 +435,67 @@ roofline(row_sum_block, "few")
 # that Triton writes for `tl.sum`.
 # </details>
 #
-# ## Rung 4: softmax, with the row in registers
+# ## Rung 4: the same slots again
+#
+# Few kernels reduce only once. A softmax does it twice, and a block that loops over rows does it for
+# each. Your `block_merge` has passed its check, so surely it can be called in a loop?
+#
+# **Predict.** Each call has a barrier between its writes and its reads. Which two accesses have none
+# between them?
+
+
+# %%
+def same_slots(me, values):
+    slots, totals = me.shared("slots", me.warps), []
+    for value in values:
+        totals.append(block_merge(me, value, add, 0, slots))
+    return totals
+
+
+def watch_reuse():
+    return launch(same_slots, [1, 2], threads=64).results[0]
+
+
+run(watch_reuse)
+
+# %% [markdown]
+# Nothing stands between one row's *reads* and the next row's *writes*. A quick warp can leave the
+# barrier, finish the row and overwrite its slot while a slow one has yet to read it. A second barrier
+# in the loop would cure that, and every warp would stop twice as often. New slots for each row would
+# cure it too, until shared memory ran out. There is a way to pay neither price.
+#
+# ### Exercise: `block_merge_rows`
+#
+# `values` yields this thread's value in each row, one row at a time, for any number of rows. Return
+# the list of the rows' merges. **Budget:** one barrier for each row, and two words of shared memory
+# for each warp.
+
+
+# %%
+def block_merge_rows(me, values, op, neutral):
+    merges = []
+    ### BEGIN SOLUTION
+    sets = me.shared("even", me.warps), me.shared("odd", me.warps)
+    for row, value in enumerate(values):
+        # Whoever passed the last row's barrier knows that all have read the row before it.
+        merges.append(block_merge(me, value, op, neutral, sets[row % 2]))
+    ### END SOLUTION
+    return merges
+
+
+# %%
+check(block_merge_rows)
+
+# %% [markdown]
+# <details><summary><b>Why that is enough</b></summary>
+#
+# Row 2 writes to the slots that row 0 read. But between them stands the barrier of row 1, which no
+# thread reaches before it has finished with row 0. Each barrier does two jobs: it says that this
+# row's slots are full, and that the last row's are free. Taking turns between two sets is called
+# **double buffering**, and a matmul's `num_stages` is the same idea with tiles for slots.
+# </details>
+#
+# ## Rung 5: softmax, with the row in registers
 #
 # A sum may forget each element at once. A softmax needs them all again, after two reductions, so
 # each thread keeps its share. This is lesson 5's `softmax_fused`, seen from inside.
@@ -394,16 +553,8 @@ def softmax_block(x, out):
 check(softmax_block)
 
 # %% [markdown]
-# **Predict.** It would save a few bytes if both reductions used the same slots. The first barrier
-# stands between the writes of the maximum and its reads, and the second does the same for the sum.
-# What could go wrong?
-#
-# <details><summary><b>The answer</b></summary>
-#
-# Nothing stands between the *reads* of the maximum and the *writes* of the sum. A quick warp could
-# leave the first barrier, finish its exponentials and overwrite its slot while a slow one has yet to
-# read the maxima. Reusing slots takes a third barrier, and new slots are cheaper.
-# </details>
+# The maximum and the sum cannot race as the rows of `same_slots` did, because each call of
+# `block_reduce` in the source gets slots of its own.
 #
 # **Predict.** On rows of 8,192, do you beat Triton? On rows of 131,072, each of 1,024 threads holds
 # 128 floats, and an SM has 65,536 registers in all. What happens there?

@@ -7,10 +7,12 @@
 # row twice. The block kernel tries to hold it, and spills.
 
 # %%
+from functools import reduce
 from math import inf
 from operator import add
 
 import cutlass
+import numpy as np
 import torch
 from cutlass import Constexpr, Float32, Int32, cute
 
@@ -19,6 +21,7 @@ from grader.figures import l17_cluster_reduce as figures
 from grader.kit.rows import load_share, store_share, sum_share
 from grader.kit.rows_reduce import block_reduce, reduce_slots
 from grader.kit.rows_team import blocks_for, exp, shared_floats, shared_mbarrier
+from grader.kit.threads import launch
 
 roofline("softmax_block", "wide")
 
@@ -43,66 +46,185 @@ figures.where_a_row_fits()
 # every thread its block's result, and `reduce_slots(slots, op)` is its last step alone: it merges the
 # rows of a small tensor in shared memory. Neither needs a neutral value.
 #
-# > **The rules for every exercise here.** `x` is 2-D and contiguous, in float32, float16 or
+# > **The rules for every CuTe DSL exercise here.** `x` is 2-D and contiguous, in float32, float16 or
 # > bfloat16, with fewer than 2³¹ elements. Compute in float32. Running these kernels takes a GPU of
 # > compute capability 9.0 or higher. Without one, `check` compiles them and reads the PTX, where it
 # > can see most of the ways to get an exchange wrong.
 #
-# ## Rung 1: a mailbox in every block
+# ## Rung 1: go and look
 #
-# The pattern is the block's, one level up: everybody leaves a result in a slot, waits, and merges
-# the slots. But whose shared memory holds them? *Everybody's.* Each block sends its result to every
-# block, itself included, and then each merges its own copy. Nobody has to ask for anything, so the
-# exchange takes one crossing of the network and not a round trip.
+# As before, each exchange is worked out on the thread model first. The pattern is the block's, one
+# level up: everybody leaves a result in a slot, waits, and merges the slots.
+#
+# | On the model | It is |
+# |---|---|
+# | `me.rank`, `me.ranks` | This block's rank, and the number of blocks in the cluster. |
+# | `array.of(rank)` | The same shared array in that peer. |
+# | `me.cluster_barrier()` | A barrier for every thread of the cluster. `me.barrier()` knows nothing of peers. |
+#
+# ### Exercise: `cluster_pull`
+#
+# All the threads of a block pass the same `value`, their block's result. Give every thread the merge
+# of all the blocks' values: let each block put its own in `mine`, and read the others'.
+# `reduce(op, items)` merges a list. In every exercise on the model here, a cluster has 2 to 16 blocks
+# of one or more warps, and `op` is a sum, a maximum or a minimum.
+#
+# **Predict.** `block_merge` needed one barrier. Is one enough here? Try it, and read what the check
+# has to say.
+
+
+# %%
+def cluster_pull(me, value, op):
+    mine = me.shared("mine", 1)
+    ### BEGIN SOLUTION
+    if me.thread == 0:
+        mine[0] = value
+    me.cluster_barrier()  # every peer has started, and has written
+    merged = reduce(op, [mine.of(rank)[0] for rank in range(me.ranks)])
+    me.cluster_barrier()  # nobody ends while a peer is still reading
+    return merged
+    ### END SOLUTION
+
+
+# %%
+check(cluster_pull)
+
+# %% [markdown]
+# <details><summary><b>Why it came out so</b></summary>
+#
+# A block's shared memory is gone when the block ends. Within a block that never mattered, since the
+# reader was itself keeping the block alive. Here a quick block can read, return and take its slot
+# with it, while a slow peer has yet to look. So it takes a second barrier just to leave.
+# </details>
+#
+# ## Rung 2: a mailbox in every block
+#
+# Pulling crosses the network again and again: to meet, to ask, to be answered, and to meet once more.
+# Turn it round. Each block *sends* its result to every block, itself included, and then each merges
+# its own copy. Nobody has to ask for anything, so a result crosses the network once.
 
 # %%
 figures.all_to_all()
 
 # %% [markdown]
-# A send does not wait for its delivery, so the receiver has to know when its mail is in.
-# `sync_threads` is no help: it counts the threads of one block. An **mbarrier** is a small object in
-# shared memory that can also count *bytes*. It opens when all the arrivals that it expects have
-# happened and all the bytes that it expects have landed.
+# A send does not wait for its delivery, so the receiver has to know when its mail is in. No barrier
+# so far can tell it: they count threads. A **transaction barrier** is a small object in shared memory
+# that can also count *bytes*. It opens when all the arrivals that it expects have happened and all
+# the bytes that it expects have landed.
 #
-# | Call, in `cute.arch` | Who makes it | What it does |
+# | On the model | Who calls it | What it does |
 # |---|---|---|
-# | `mbarrier_init(barrier, 1)` | one thread | Expect one arrival. |
-# | `mbarrier_arrive_and_expect_tx(barrier, n)` | the same thread | Be that arrival, and expect `n` bytes. |
-# | `store_async_dsmem(pointer, bits, barrier, peer)` | a sender | Write `bits` into block `peer`, and count the bytes on that block's barrier. |
-# | `mbarrier_wait(barrier, 0)` | every thread | Wait until it opens. Openings are called **phases**, and the first is phase 0. |
+# | `mail.setup(1)` | one thread | Expect one arrival. |
+# | `mail.arrive(expect_bytes=n)` | the same thread | Be that arrival, and expect `n` bytes. |
+# | `me.send(value, to=rank, into=slots, at=index, barrier=mail)` | a sender | Write to `slots[index]` in that peer, and count the bytes on that peer's `mail`. |
+# | `mail.wait(0)` | every reader | Wait until it opens. Openings are called **phases**, and the first is phase 0. |
 #
-# All blocks lay out their shared memory alike. So you pass pointers to your *own* slot and barrier,
-# and the store goes to the same places in the peer.
+# Here one thread posts two numbers to its own block.
 #
-# Here is one block's mailbox in plain Python, as four peers' floats come in.
-#
-# **Predict.** The total should be 100. What happens if the block expects 4, because there are four
-# floats? And if it expects 32?
+# **Predict.** What goes wrong if it expects 16 bytes? And 2, because there are two numbers? Then give
+# it the right count, and try waiting for phase 1.
+
 
 # %%
-for expected in (16, 4, 32):
-    slots, landed, outcome = [0, 0, 0, 0], 0, "waits for ever"
-    for sender in (2, 0, 3, 1):  # mail comes in any order
-        slots[sender] = 10 * (sender + 1)
-        landed += 4
-        if landed == expected:
-            outcome = f"opens on {slots}, total {sum(slots)}"
-    print(f"expecting {expected:2} bytes: {outcome}")
+def post_to_self(me):
+    inbox, bell = me.shared("inbox", 2), me.transaction_barrier("bell")
+    if me.rank == 0 and me.thread == 0:
+        bell.setup(1)
+        bell.arrive(expect_bytes=16)
+        me.send((10, 20), to=0, into=inbox, at=0, barrier=bell)
+        bell.wait(0)
+        print(inbox[0] + inbox[1])
+
+
+def watch_post():
+    launch(post_to_self, blocks=2, cluster=2)
+
+
+run(watch_post)
 
 # %% [markdown]
-# Too few is a race, and too many is a **deadlock**. (`check` stops a deadlocked kernel at its time
-# limit, and your notebook carries on.)
+# Expect too much and it is a deadlock. Expect too little and the barrier opens early or never.
 #
-# One hazard is left. A quick block could send to a peer that has not yet set up its barrier. So the
-# cluster meets once, at the start, at a barrier that comes in two halves. `cluster_arrive_relaxed()`
-# says "my mailbox is ready", and `cluster_wait()` waits until everybody has said so. Put the loads
-# between the two, and the wait is over before you get to it.
+# ### Exercise: `cluster_push`
+#
+# The same task as `cluster_pull`, by post. In `set_up_mailbox`, prepare the barrier for a message of
+# `floats` numbers from every block. In `cluster_push`, send this block's value to every block, wait
+# for the mail and merge it. Use one thread for each peer, and mind that a quick block could send to
+# a peer whose mailbox is not ready.
+#
+# **Budget:** one cluster barrier, no read of a peer, and one message from each block to each.
+
+
+# %%
+def set_up_mailbox(me, floats):
+    """A row of slots for each sender, and the barrier that counts what lands in them."""
+    slots, mail = me.shared("slots", me.ranks, floats), me.transaction_barrier("mail")
+    ### BEGIN SOLUTION
+    if me.thread == 0:
+        mail.setup(1)
+        mail.arrive(expect_bytes=4 * floats * me.ranks)
+    ### END SOLUTION
+    return slots, mail
+
+
+def cluster_push(me, value, op):
+    slots, mail = set_up_mailbox(me, 1)
+    ### BEGIN SOLUTION
+    me.cluster_barrier()  # every mailbox is ready
+    if me.thread < me.ranks:
+        me.send(value, to=me.thread, into=slots, at=(me.rank, 0), barrier=mail)
+    mail.wait(0)
+    return reduce(op, [slots[rank, 0] for rank in range(me.ranks)])
+    ### END SOLUTION
+
+
+# %%
+check(cluster_push)
+
+
+# %%
+def push_tens(me):
+    return cluster_push(me, 10 * (me.rank + 1), add)
+
+
+def watch_push():
+    return launch(push_tens, threads=32, blocks=4, cluster=4).results[0]
+
+
+run(watch_push)
+
+# %% [markdown]
+# **Predict.** `cluster_pull` needed a barrier before it could end. Why does this need none?
+#
+# <details><summary><b>The answer</b></summary>
+#
+# Each block waits for a message from every peer before it can end, and after those nobody has anything
+# more to send it. Nobody reads its memory but itself.
+# </details>
+#
+# The one cluster barrier that is left does not depend on the data, so the real kernel hides it. The
+# barrier comes in two halves. `cluster_arrive_relaxed()` says "my mailbox is ready", and
+# `cluster_wait()` waits until everybody has said so. Put the loads between the two, and the wait is
+# over before you get to it.
 
 # %%
 figures.timeline()
 
 # %% [markdown]
 # ### Exercise: `row_sum_cluster`
+#
+# NVIDIA's name for a transaction barrier is **mbarrier**.
+#
+# | On the model | In `cute.arch` |
+# |---|---|
+# | `mail.setup(1)` | `mbarrier_init(barrier, 1)` |
+# | `mail.arrive(expect_bytes=n)` | `mbarrier_arrive_and_expect_tx(barrier, n)` |
+# | `me.send(...)` | `store_async_dsmem(pointer, bits, barrier, peer)` |
+# | `mail.wait(0)` | `mbarrier_wait(barrier, 0)` |
+#
+# All blocks lay out their shared memory alike. So you pass pointers to your *own* slot and barrier,
+# and the store goes to the same places in the peer. A GPU does not explain a deadlock, but `check`
+# stops the kernel at its time limit, and your notebook carries on.
 #
 # Rows have any width, and `out` is float32 with one element for each row. Fill in two blanks.
 #
@@ -192,13 +314,9 @@ roofline(row_sum_cluster, "fewest")
 # Lesson 5 cured the same trouble with scratch memory and a second launch. Here the partial sums
 # never leave the chip, and there is one launch. For a sum that is a convenience. For a softmax it is
 # everything, because registers last only as long as the kernel.
-#
-# One thing did *not* go wrong, and it is worth seeing why. A block's shared memory is gone when the
-# block ends, and a store into it after that is an error. But each block waits for a message from
-# every peer before it can end, and after those nobody has anything more to send it.
 # </details>
 #
-# ## Rung 2: softmax across a cluster
+# ## Rung 3: softmax across a cluster
 #
 # Now take `softmax_block` and make the team larger. A row of 131,072 goes to 8 blocks of 256
 # threads, with 64 elements for each thread. Nothing spills, and the blocks are small enough to share
@@ -269,7 +387,7 @@ roofline(softmax_cluster, "wide")
 # no loads under way. That is the last thing left to trim.
 # </details>
 #
-# ## Rung 3: one exchange
+# ## Rung 4: one exchange
 #
 # The sum waits for the maximum only because its terms have the maximum in them. You have met this
 # before. In lesson 5 a program used the maximum *so far*, and repaired its sum afterwards. Now let
@@ -286,39 +404,90 @@ figures.exchanges(1)
 
 # %% [markdown]
 # At the end, a thread holds terms that were taken against its own maximum. It need not compute them
-# again: one factor repairs them all. Here are three threads in plain Python.
+# again: one factor repairs them all.
 #
-# **Predict.** The middle thread was dealt nothing but masked scores. What is its pair, and what does
-# that do to the row? Then set `start` to `-3e38`, about the lowest finite float32.
+# **Predict.** A thread is dealt nothing but masked scores, all `-inf`. What is its pair, and what does
+# that do to the row?
+#
+# <details><summary><b>The answer</b></summary>
+#
+# Its maximum is `-inf`, so its terms are `exp(-inf - -inf)`, which is NaN, and the merges spread that
+# to every thread. In lesson 5 it took a whole tile of `-inf` to cause this. Now one thread's share is
+# enough, and padding alone will do it on any short row. The cheapest cure is a maximum that starts
+# from `LOWEST`, the lowest finite float32. It needs no test, and such a thread's pair has a sum of 0
+# and changes nothing.
+# </details>
+#
+# ### Exercise: `cluster_push_pairs`
+#
+# A whole softmax on the model. `share` is this thread's scores, as a NumPy array. Return their
+# probabilities in the cluster's row. Scores may be huge, very negative or `-inf`, but the row has a
+# finite one. `merge_in_block(me, value, op)` is your `block_merge`, able to carry pairs, and `me.send`
+# takes a pair as one message.
+#
+# **Budget:** that of `cluster_push`, and a single wait for mail.
+
 
 # %%
-import math
+from grader.kit.threads_reduce import merge_in_block
 
-start = -inf
-shares = [[1.0, 3.0], [-inf, -inf], [4.0, 2.0]]
-maxes = [max(start, *scores) for scores in shares]
-sums = [sum(math.exp(v - m) for v in scores) for scores, m in zip(shares, maxes, strict=True)]
-print("pairs:", *(f"({m:g}, {s:.3f})" for m, s in zip(maxes, sums, strict=True)))
-print("the row's sum:", sum(s * math.exp(m - 4.0) for m, s in zip(maxes, sums, strict=True)))
+LOWEST = torch.finfo(torch.float32).min
+
+
+def join_pairs(a, b):
+    (max_a, sum_a), (max_b, sum_b) = a, b
+    ### BEGIN SOLUTION
+    new_max = max(max_a, max_b)
+    return new_max, sum_a * np.exp(max_a - new_max) + sum_b * np.exp(max_b - new_max)
+    ### END SOLUTION
+
+
+def cluster_push_pairs(me, share):
+    slots, mail = set_up_mailbox(me, 2)
+    me.cluster_barrier()
+    ### BEGIN SOLUTION
+    own_max = max(share.max(), LOWEST)
+    terms = np.exp(share - own_max)
+    pair = merge_in_block(me, (own_max, terms.sum()), join_pairs)
+    if me.thread < me.ranks:
+        me.send(pair, to=me.thread, into=slots, at=(me.rank, 0), barrier=mail)
+    mail.wait(0)
+    pairs = [(slots[rank, 0], slots[rank, 1]) for rank in range(me.ranks)]
+    row_max, row_sum = reduce(join_pairs, pairs)
+    return terms * (np.exp(own_max - row_max) / row_sum)
+    ### END SOLUTION
+
+
+# %%
+check(cluster_push_pairs)
 
 # %% [markdown]
-# In lesson 5 it took a whole tile of `-inf` to cause this. Now one thread's share is enough, and
-# padding alone will do it on any short row. A maximum that starts from a finite number is the
-# cheapest cure: it needs no test, and such a thread's pair has a sum of 0 and changes nothing.
-#
+# **Predict.** Every thread of rank 0 has the single score 0, and every thread of rank 1 has a 5. Which
+# two pairs cross the network?
+
+
+# %%
+def score_by_rank(me):
+    return cluster_push_pairs(me, np.array([5.0 * me.rank]))
+
+
+def watch_pairs():
+    return launch(score_by_rank, threads=32, blocks=2, cluster=2).results[::32]
+
+
+run(watch_pairs)
+
+# %% [markdown]
 # ### Exercise: `softmax_cluster_online`
 #
-# The same inputs as `softmax_cluster`. Fill in three blanks: the merge, the exchange and the kernel.
-# `block_reduce` and `reduce_slots` work on pairs as they stand. `store_async_dsmem` sends a tuple of
-# two `Int32` as one message. `LOWEST` is the lowest finite float32.
+# The same in CuTe DSL, on the inputs of `softmax_cluster`. Fill in three blanks: the merge, the
+# exchange and the kernel. `block_reduce` and `reduce_slots` work on pairs as they stand.
+# `store_async_dsmem` sends a tuple of two `Int32` as one message.
 #
 # **The check looks for** one 8-byte message and a single wait, besides all that it looked for before.
 
 
 # %%
-LOWEST = torch.finfo(torch.float32).min
-
-
 def merge_pairs(a, b):
     (max_a, sum_a), (max_b, sum_b) = a, b
     ### BEGIN SOLUTION
@@ -419,9 +588,9 @@ import inspect
 
 from IPython.display import Code
 
-from kernels_ref.rows import reduce
+from kernels_ref.rows.reduce import cluster_reduce as reference
 
-Code(inspect.getsource(reduce.cluster_reduce), language="python")
+Code(inspect.getsource(reference), language="python")
 
 # %% [markdown]
 # It sends a tuple of any length, a float at a time, behind one wait. What really separates it from

@@ -7,6 +7,7 @@ from grader.cases import Arguments, Case, Draw
 from grader.exercise import Exercise, Instruction, Ladder, Lookalike
 from grader.lazy import torch
 from grader.lessons.l05_softmax import SOFTMAX, rows, softmax, very_negative
+from grader.lessons.model_16 import block_merge, block_merge_rows, warp_merge
 from grader.mistakes import Mistake
 
 ROW_MAX = Mistake(
@@ -115,7 +116,7 @@ row_sum_warp = Exercise(
     ladder=ROW_REDUCE,
     workloads=["many", "few"],
     hints=[
-        "Eight lanes took the distances 1, 2 and 4. Which do 32 lanes take?",
+        "It is `warp_merge`, but this shuffle takes the distance, not the lane.",
         "In each step, shuffle `value` and merge what comes back into `value` with `op`. No lane "
         "sits out, so there is no `if`.",
         "`for distance in (1, 2, 4, 8, 16):` is a Python loop, which is fine here.",
@@ -182,4 +183,12 @@ softmax_block = Exercise(
     points=3,
 )
 
-EXERCISES = [row_sum_thread, row_sum_warp, row_sum_block, softmax_block]
+EXERCISES = [
+    row_sum_thread,
+    warp_merge,
+    row_sum_warp,
+    block_merge,
+    row_sum_block,
+    block_merge_rows,
+    softmax_block,
+]

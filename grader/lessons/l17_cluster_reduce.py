@@ -2,6 +2,7 @@ from grader import instructions
 from grader.exercise import Exercise, Instruction
 from grader.lessons.l05_softmax import RESCALE, SOFTMAX, rising, rows, softmax, very_negative
 from grader.lessons.l16_block_reduce import ROW_REDUCE, ZERO_AS_MAX, row_sum, sums
+from grader.lessons.model_17 import EMPTY_SHARE, cluster_pull, cluster_push, cluster_push_pairs
 from grader.mistakes import Mistake
 from grader.ptx import Kernel
 
@@ -10,11 +11,6 @@ SOME_BLOCKS = Mistake(
     "The blocks' results are not merged correctly",
     "Each block must send to every block, into the slot that has the sender's rank, and each slot "
     "must be counted exactly once.",
-)
-EMPTY_SHARE = Mistake(
-    "minus_infinity",
-    "A share of nothing but -inf turns the row into NaN",
-    "Such a thread's own maximum is -inf, and -inf - -inf is NaN. Start its maximum from `LOWEST`.",
 )
 
 WIDE = rows(3, 131_072, "bfloat16")
@@ -124,4 +120,11 @@ softmax_cluster_online = Exercise(
     points=4,
 )
 
-EXERCISES = [row_sum_cluster, softmax_cluster, softmax_cluster_online]
+EXERCISES = [
+    cluster_pull,
+    cluster_push,
+    row_sum_cluster,
+    softmax_cluster,
+    cluster_push_pairs,
+    softmax_cluster_online,
+]

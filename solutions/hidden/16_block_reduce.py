@@ -1,6 +1,7 @@
 from grader import mistakes
 from grader.lessons import l05_softmax as softmax
 from grader.lessons import l16_block_reduce as lesson
+from grader.lessons.model_16 import team
 
 SUMS = [
     lesson.sums(1, 1),
@@ -8,6 +9,9 @@ SUMS = [
 ]
 
 CASES = {
+    "warp_merge": [team(1, "min")],
+    "block_merge": [team(1, "add"), team(5, "min"), team(32, "add")],
+    "block_merge_rows": [team(1, "add", rows=1), team(3, "min", rows=5)],
     "row_sum_thread": SUMS,
     "row_sum_warp": SUMS,
     "row_sum_block": SUMS,

@@ -5,6 +5,15 @@ BARRIER = "    cute.arch.sync_threads()  # nobody reads until everybody has writ
 WRITE = "    if lane == 0:\n        slots[warp] = value\n"
 BLOCK_MAX = "block_reduce(share.reduce(MAX, -inf, 0), cute.arch.fmax, -inf, threads)"
 BLOCK_SUM = "block_reduce(terms.reduce(ADD, 0.0, 0), add, 0.0, threads)"
+MEET = "    me.barrier()  # every slot is written before any is read\n"
+STEP = "value = op(value, me.shuffle(value, me.lane ^ distance))"
+ASK_EVERY_LANE = """
+def warp_merge(me, value, op):
+    merged = value
+    for distance in range(1, 32):
+        merged = op(merged, me.shuffle(value, me.lane ^ distance))
+    return merged
+"""
 
 WRONG = [
     Wrong("row_sum_thread", "an integer total", "compile", {"Float32(0)": "0"}),
@@ -62,4 +71,31 @@ WRONG = [
     Wrong("softmax_block", "shuffles a share", "compile", {"share.reduce(MAX, -inf, 0)": "share"}),
     Wrong("softmax_block", "pads with 0", "padding", {"threads, -inf)": "threads, 0.0)"}, gpu=True),
     Wrong("softmax_block", "neutral 0", "zero_as_max", {"fmax, -inf": "fmax, 0.0"}, gpu=True),
+    Wrong("warp_merge", "asks every lane", "budget_shuffles", source=ASK_EVERY_LANE),
+    Wrong("warp_merge", "four steps", "half_a_warp", {", 16)": ")"}),
+    Wrong("warp_merge", "always adds", "own_op", {"op(value, me": "value + (me"}),
+    Wrong("warp_merge", "runs off the warp", "out_of_bounds", {"lane ^": "lane +"}),
+    Wrong("warp_merge", "some sit out", "deadlock", {STEP: f"if me.lane < 16: {STEP}"}),
+    Wrong("block_merge", "no barrier", "thread_race", {MEET: ""}),
+    Wrong("block_merge", "barrier in the branch", "deadlock", {MEET: "    " + MEET}),
+    Wrong("block_merge", "every lane writes", "thread_race", {"me.lane == 0": "True"}),
+    Wrong("block_merge", "one writer", "unwritten_read", {"me.lane == 0": "me.thread == 0"}),
+    Wrong("block_merge", "no guard", "out_of_bounds", {"me.lane < me.warps": "True"}),
+    Wrong("block_merge", "neutral 0", "own_op", {"else neutral": "else 0"}),
+    Wrong("block_merge", "stops at the warp", "own_warp", {MEET: "    return value\n"}),
+    Wrong("block_merge", "two barriers", "budget_barriers", {MEET: MEET * 2}),
+    Wrong("block_merge_rows", "one set", "thread_race", {"row % 2": "0"}),
+    Wrong("block_merge_rows", "one name", "thread_race", {'"odd"': '"even"'}),
+    Wrong(
+        "block_merge_rows",
+        "a second barrier",
+        "budget_barriers",
+        {"row % 2]))": "0])); me.barrier()"},
+    ),
+    Wrong(
+        "block_merge_rows",
+        "new slots",
+        "budget_shared_words",
+        {"sets[row % 2]": "me.shared(str(row), me.warps)"},
+    ),
 ]

@@ -95,3 +95,35 @@ def one_board(x, out):
 @cute.jit
 def softmax_block(x, out):
     one_board(x, out).launch(grid=[x.shape[0]], block=[1024])
+
+
+def warp_merge(me, value, op):
+    step = 16
+    while step:  # a ring in place of pairs
+        value = op(me.shuffle(value, (me.lane + step) % 32), value)
+        step //= 2
+    return value
+
+
+def block_merge(me, value, op, neutral, slots):
+    value = warp_merge(me, value, op)
+    if me.lane == 31:
+        slots[me.warps - 1 - me.warp] = value
+    me.barrier()
+    if me.lane == 7:
+        for found in slots:
+            neutral = op(neutral, found)
+    return me.shuffle(neutral, 7)
+
+
+def block_merge_rows(me, values, op, neutral):
+    board, side, results = me.shared("board", me.warps, 2), 1, []
+    for value in values:
+        value, side = warp_merge(me, value, op), 1 - side
+        if me.lane == 0:
+            board[me.warp, side] = value
+        me.barrier()
+        results.append(neutral)
+        for warp in range(me.warps):
+            results[-1] = op(results[-1], board[warp, side])
+    return results

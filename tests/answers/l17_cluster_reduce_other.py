@@ -2,12 +2,14 @@ import math
 import operator
 
 import cutlass
+import numpy as np
 from cutlass import Float32, Int32, Int64, cute
 from cutlass.memory import SmemAllocator
 
 from grader.kit.rows import load_share, store_share, sum_share
 from grader.kit.rows_reduce import block_reduce
 from grader.kit.rows_team import exp, shared_floats, shared_mbarrier
+from grader.kit.threads_reduce import merge_in_block
 
 MAX, ADD = cute.ReductionOp.MAX, cute.ReductionOp.ADD
 
@@ -111,3 +113,46 @@ def block_pairs(x, out):
 @cute.jit
 def softmax_cluster_online(x, out):
     block_pairs(x, out).launch(grid=[8 * x.shape[0]], block=[512], cluster=[8, 1, 1])
+
+
+def cluster_pull(me, value, op):
+    mine = me.shared("mine", 1)
+    if me.thread == me.threads - 1:
+        mine[0] = value
+    me.cluster_barrier()
+    for step in range(1, me.ranks):
+        value = op(mine.of((me.rank + step) % me.ranks)[0], value)
+    me.cluster_arrive()
+    me.cluster_wait()
+    return value
+
+
+def cluster_push(me, value, op):
+    """Plain writes and arrivals in place of messages and bytes."""
+    inbox, bell = me.shared("inbox", me.ranks), me.transaction_barrier("bell")
+    if me.thread == 3:
+        bell.setup(me.ranks)
+    me.cluster_barrier()
+    for peer in range(me.ranks) if me.thread == 9 else ():
+        inbox.of(peer)[me.rank] = value
+        bell.of(peer).arrive()
+    bell.wait(0)
+    for peer in set(range(me.ranks)) - {me.rank}:
+        value = op(value, inbox[peer])
+    return value
+
+
+def cluster_push_pairs(me, share):
+    """One number, the logarithm of the sum, says as much as the pair."""
+    inbox, bell = me.shared("inbox", me.ranks), me.transaction_barrier("bell")
+    if me.thread == 0:
+        bell.setup(1)
+    me.cluster_arrive()
+    own = merge_in_block(me, np.logaddexp.reduce(share), np.logaddexp)
+    me.cluster_wait()
+    if me.thread == 0:
+        for peer in range(me.ranks):
+            me.send(own, to=peer, into=inbox, at=me.rank, barrier=bell)
+        bell.arrive(expect_bytes=4 * me.ranks)
+    bell.wait(0)
+    return list(np.exp(share - np.logaddexp.reduce(list(inbox))))
