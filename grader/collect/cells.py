@@ -22,7 +22,7 @@ def read_cells(path: Path) -> list[Cell]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise UsageError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Clear its outputs.")
-        if path.suffix == ".py":
+        if path.suffix.lower() == ".py":
             with tokenize.open(path) as file:
                 cells = [Cell(path.name, file.read())]
         else:
