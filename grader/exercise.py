@@ -10,6 +10,7 @@ from grader.cases import Arguments, Case
 from grader.mistakes import INSTRUCTION, Mistake
 
 if TYPE_CHECKING:
+    from grader.judge.finding import Finding
     from grader.protocol import Traffic
 
 
@@ -97,7 +98,7 @@ class Exercise:
     # How values are compared.
     tolerance: float = 0.0
     scale: Literal["row", "tensor"] = "row"
-    verify: Callable[[Arguments, Any], Mistake | None] | None = None
+    verify: Callable[[Arguments, Any], Mistake | Finding | None] | None = None
 
     @property
     def needs_gpu(self) -> bool:

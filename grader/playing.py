@@ -13,7 +13,11 @@ from grader.cases import Arguments, Buffer, buffers, without_values
 from grader.collect.answers import Answer, Collector, NoAnswer
 from grader.collect.cells import Cell
 from grader.errors import UsageError
+from grader.exercise import Exercise
 from grader.judge.diagnose import from_fault
+from grader.judge.layouts import read_layout
+from grader.kit.layouts import PlainLayout
+from grader.kit.layouts_host import traced
 from grader.protocol import Fault, Job, Mode, Task
 from grader.show.cards import Card, counts_table, launches_table
 from grader.worker.client import execute
@@ -31,11 +35,13 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
         )
     if re.search(r"\bgrader\.kit(\.| import )threads\b", answer.source):
         return _on_the_thread_model(name, answer, values)
+    exercise = catalog.exercises().get(name)
+    if exercise and exercise.driver is traced:
+        return _layout(exercise, answer, values)
     language = "cute" if re.search(r"\bcute\.(jit|kernel)\b", answer.source) else "triton"
     tensors = tensors_in(list(values))
     mode: Mode = "gpu" if any(tensor.is_cuda for tensor in tensors) else "interpret"
     if language == "cute":
-        exercise = catalog.exercises().get(name)
         mode = "gpu" if machine.can_run(exercise.capability if exercise else 8) else "compile"
     names = _parameter_names(name, answer, len(values))
     arguments: Arguments = {n: _argument(value) for n, value in zip(names, values, strict=True)}
@@ -78,8 +84,28 @@ def _on_the_thread_model(name: str, answer: Answer, values: Sequence[Any]) -> tu
     if outcome.transfers:
         from grader.figures.transfers import who_sent_what
 
-        card.drawing = who_sent_what(outcome.transfers).data
+        card.drawing, card.alt = who_sent_what(outcome.transfers).data, "Who sent what to whom"
     return card, outcome.value
+
+
+def _layout(exercise: Exercise, answer: Answer, values: Sequence[Any]) -> tuple[Card, Any]:
+    name = exercise.name
+    arguments: Arguments = {
+        n: value if isinstance(value, PlainLayout) else _argument(value)
+        for n, value in zip(_parameter_names(name, answer, len(values)), values, strict=True)
+    }
+    job = Job("python", "python", name, answer.source, traced, playing=True)
+    (result,) = execute(job, [(Task(), arguments)])
+    if result.outcome.fault:
+        return _failed(name, answer, result.outcome.fault, result.printed), None
+    card = Card("ran", name, "Ran CuTe DSL's algebra on the host.", printed=result.printed)
+    layout = read_layout(result.outcome.value)
+    if layout:
+        from grader.figures.layouts import MAX_LABELLED, draw
+
+        if layout.size <= MAX_LABELLED:
+            card.drawing, card.alt = draw(layout).data, f"The offsets of {layout}"
+    return card, layout or result.outcome.value
 
 
 def _failed(name: str, answer: Answer, fault: Fault, printed: str) -> Card:

@@ -43,6 +43,7 @@ class Picture(BaseModel):
     caption: str
     rows: list[str]
     legend: dict[str, str]
+    labels: list[list[str]] = []  # if given, a text for every square. A space in `rows` is a gap.
 
 
 class Fault(BaseModel):

@@ -1,7 +1,6 @@
 """Looks at the result of one case and names the mistake, if there is one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,21 +11,16 @@ from grader import mistakes
 from grader.cases import Arguments, Case, buffers, inputs
 from grader.exercise import Exercise
 from grader.judge.compare import same_value, unwritten, wrong_elements
+from grader.judge.finding import Finding
+from grader.judge.layouts import judge_layout
+from grader.kit.layouts import Wanted
 from grader.kit.threads.trace import WARP
 from grader.mistakes import Mistake
 from grader.pictures import picture
-from grader.protocol import Fault, Picture
+from grader.protocol import Fault
 from grader.worker.client import Result
 
 LEGEND = {".": "right", "x": "wrong", "n": "NaN or infinite", "?": "never written"}
-
-
-@dataclass(frozen=True)
-class Finding:
-    mistake: Mistake
-    detail: str = ""
-    line: int | None = None
-    picture: Picture | None = None
 
 
 def from_fault(fault: Fault, trap: Mistake | None = None) -> Finding:
@@ -54,9 +48,12 @@ def diagnose(
 def _value(exercise: Exercise, case: Case, arguments: Arguments, got: Any) -> Finding | None:
     shown = f"{got!r:.300}"
     if exercise.verify:
-        mistake = exercise.verify(arguments, got)
-        return Finding(mistake, f"It returned {shown}.") if mistake else None
+        found = exercise.verify(arguments, got)
+        return Finding(found, f"It returned {shown}.") if isinstance(found, Mistake) else found
     want = exercise.spec(*arguments.values())
+    if isinstance(want, Wanted):
+        others = ((k.mistake, k.spec(*arguments.values())) for k in exercise.lookalikes)
+        return judge_layout(got, want, others, case.trap)
     if same_value(got, want, exercise.tolerance):
         return None
     known = (
@@ -100,8 +97,8 @@ def _tensors(
         return Finding(mistakes.CRASH)
     outputs = [got.to(want.device) for got, want in zip(outputs, wanted, strict=True)]
     if exercise.verify:
-        mistake = exercise.verify(arguments, outputs)
-        return Finding(mistake) if mistake else None
+        found = exercise.verify(arguments, outputs)
+        return Finding(found) if isinstance(found, Mistake) else found
 
     def wrong(got: torch.Tensor, want: torch.Tensor, pytorch: Any = None) -> torch.Tensor:
         return wrong_elements(got, want, pytorch, exercise.tolerance, exercise.scale)

@@ -17,7 +17,8 @@ from grader.collect.answers import Answer, NoAnswer
 from grader.errors import UsageError
 from grader.exercise import Exercise
 from grader.judge.budgets import Readings, read_budgets, read_instructions
-from grader.judge.diagnose import Finding, diagnose, from_fault
+from grader.judge.diagnose import diagnose, from_fault
+from grader.judge.finding import Finding
 from grader.model import scaled_up
 from grader.protocol import Job, Mode, Task, Traffic
 from grader.report import Report, Rung, Status

@@ -29,6 +29,7 @@ class Card:
     detail: str = ""
     pictures: list[Picture] = field(default_factory=list)
     drawing: bytes = b""  # a PNG, which a terminal leaves out
+    alt: str = ""  # what the drawing shows
     table: list[list[str]] = field(default_factory=list)  # the first row is the header
     advice: str = ""
     printed: str = ""

@@ -31,7 +31,7 @@ def render(card: Card) -> str:
         parts.append(_block(card.detail) if several_lines else _paragraph(card.detail))
     parts += [_table(card.table)] if card.table else []
     parts += map(_picture, card.pictures)
-    parts += [_drawing(card.drawing)] if card.drawing else []
+    parts += [_drawing(card.drawing, card.alt)] if card.drawing else []
     parts += [_paragraph(card.advice)] if card.advice else []
     parts += [_paragraph("Printed:"), _block(card.printed)] if card.printed else []
     parts += map(_paragraph, card.notes)
@@ -64,9 +64,9 @@ def _table(rows: list[list[str]]) -> str:
     return f'<table style="margin:6px 0;table-layout:auto">{head}<tbody>{body}</tbody></table>'
 
 
-def _drawing(png: bytes) -> str:
+def _drawing(png: bytes, alt: str) -> str:
     source = f"data:image/png;base64,{b64encode(png).decode()}"
-    return f'<img src="{source}" alt="Who sent what to whom" style="width:800px;max-width:100%">'
+    return f'<img src="{source}" alt="{escape(alt)}" style="width:800px;max-width:100%">'
 
 
 def _square(mark: str) -> str:
@@ -78,11 +78,25 @@ def _square(mark: str) -> str:
     )
 
 
-def _picture(picture: Picture) -> str:
-    grid = "".join(
-        f'<div style="line-height:0;white-space:nowrap">{"".join(map(_square, row))}</div>'
-        for row in picture.rows
+def _labelled_square(mark: str, text: str, letters: int) -> str:
+    look = "" if mark == " " else f"background:{SQUARES.get(mark, '#888')}"
+    look += ";color:#000;font-weight:bold" if mark == "x" else ""
+    return (
+        f'<span style="display:inline-block;width:{letters + 1}ch;height:20px;margin:0 1px 1px 0;'
+        f'font:11px/20px monospace;text-align:center;vertical-align:top;{look}">'
+        f"{escape(text)}</span>"
     )
+
+
+def _picture(picture: Picture) -> str:
+    rows = ["".join(map(_square, row)) for row in picture.rows]
+    if picture.labels:
+        letters = max([2, *(len(text) for texts in picture.labels for text in texts)])
+        rows = [
+            "".join(_labelled_square(*pair, letters) for pair in zip(row, texts, strict=False))
+            for row, texts in zip(picture.rows, picture.labels, strict=False)
+        ]
+    grid = "".join(f'<div style="line-height:0;white-space:nowrap">{row}</div>' for row in rows)
     legend = " &nbsp; ".join(
         f"{_square(mark)}&nbsp;{escape(meaning)}" for mark, meaning in picture.legend.items()
     )

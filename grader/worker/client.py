@@ -26,7 +26,7 @@ GPU_MEMORY_BYTES = 6 * 2**30  # CUDA's libraries count as the worker's memory
 
 # Imported by the server when a job first needs them, so that no later job waits for them.
 SLOW_IMPORTS: dict[str, Callable[[Job], bool]] = {
-    "grader.worker.cute_kernels": lambda job: job.language == "cute",
+    "grader.worker.cute_kernels": lambda job: job.language == "cute" or "cutlass" in job.source,
     "torch.fx.experimental.symbolic_shapes": lambda job: "autograd" in job.source,
 }
 
