@@ -1,5 +1,7 @@
 """The budgets that several lessons use."""
 
+from typing import Literal
+
 from grader.cases import least_bytes
 from grader.exercise import Budget
 from grader.kit.threads.trace import COUNTS
@@ -66,3 +68,16 @@ def scratch(at_most: float, advice: str) -> Budget:
 def counted(count: str, at_most: int, advice: str) -> Budget:
     """A limit on one of the thread model's counts."""
     return Budget(count, COUNTS[count], lambda seen, _: seen.counts.get(count, 0), at_most, advice)
+
+
+def heard(team: Literal["threads", "blocks"], at_least: int) -> Budget:
+    """Right values that miss this went through Python objects, which a GPU's threads lack."""
+    return Budget(
+        "heard",
+        f"{team} that each thread hears from, its own included",
+        lambda seen, _: seen.counts.get(f"{team}_heard", 0),
+        at_least,
+        "Threads on a GPU share no Python variables. Pass every value through a shuffle, shared "
+        "memory or a message.",
+        at_least=True,
+    )

@@ -86,6 +86,16 @@ def test_a_block_sum_is_right_and_counted():
     assert ("shared", 1, 32, 70, sum(range(32, 64)), 0, "slots", 1) in trace.messages
 
 
+def test_it_counts_whom_the_least_informed_thread_has_heard_from():
+    def heard(kernel, **sizes):
+        counts = clean(kernel, **sizes).counts
+        return counts["threads_heard"], counts["blocks_heard"]
+
+    assert heard(lambda me: me.shuffle(me.shuffle(0, me.lane ^ 1), me.lane ^ 2)) == (4, 1)
+    assert heard(block_sum, threads=64, blocks=2) == (64, 1)
+    assert heard(exchange, **CLUSTER) == (4, 4)
+
+
 def test_a_race_names_both_threads_the_address_and_both_lines():
     detail = hazard("thread_race", block_sum, False, threads=64)
     for part in ("Thread 0 writes `slots[0]`", "`slots[me.warp] = total`", "`return sum(slots"):
@@ -111,7 +121,7 @@ def test_slots_cannot_be_reused_without_another_barrier():
             me.barrier()
         return first + block_sum(me)
 
-    hazard("thread_race", twice, False, threads=64)
+    assert "after the block's barrier number 1" in hazard("thread_race", twice, False, threads=64)
     assert clean(twice, True, threads=64).counts["barriers"] == 3
 
 

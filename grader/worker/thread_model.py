@@ -13,6 +13,7 @@ from grader.protocol import Fault, Outcome, Picture, Traffic, Transfer
 from grader.worker.faults import MAX_DETAIL, Stop, is_answer
 
 MAX_TRANSFERS = 20_000
+PEAKS = ("shared_words", "worst_passes", "threads_heard", "blocks_heard")  # the others add up
 
 
 def watch(call: Callable[[], Any], draw: bool) -> Outcome:
@@ -26,8 +27,8 @@ def watch(call: Callable[[], Any], draw: bool) -> Outcome:
                     Stop.first = Stop.first or _fault(hazard)
     counts: Counter[str] = Counter()
     for launch in launches:
-        counts.update(launch.trace.counts)
-    counts["worst_passes"] = max((n.trace.counts["worst_passes"] for n in launches), default=0)
+        for name, count in launch.trace.counts.items():
+            counts[name] = max(counts[name], count) if name in PEAKS else counts[name] + count
     outcome = Outcome(value=value, traffic=Traffic(counts=+counts))
     if draw and launches:
         trace = launches[-1].trace

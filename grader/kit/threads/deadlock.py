@@ -24,10 +24,12 @@ def deadlock(threads: list[Thread]) -> Hazard:
         wait = "wait" if waiting[1:] else "waits"
         told.append(f"{sentence(names(waiting))} {wait} at {place}. {_lack(on)}")
         cast[f"at wait {len(told)}" if sites[1:] else "waiting"] = waiting
-    if ended := [thread for thread in threads if thread._ended]:
+    meetings = {on for group in groups.values() for _, on in group if isinstance(on, Meeting)}
+    missed = {t for meeting in meetings for t in meeting.team if t not in meeting.brought}
+    if ended := [thread for thread in threads if thread._ended and thread in missed]:
         told.append(f"{sentence(names(ended))} {'have' if ended[1:] else 'has'} ended.")
         cast["ended"] = ended
-    return Hazard("deadlock", "\n".join(told), sites[0], cast)
+    return Hazard("deadlock", " ".join(told), sites[0], cast)
 
 
 def _lack(on: Meeting | Phase) -> str:

@@ -39,7 +39,7 @@ class Hazard(Exception):
 
 
 def names(threads: Iterable[Thread]) -> str:
-    """As in "threads 0–31, 40 of blocks 0–3"."""
+    """As in "threads 0–31 and 40 of blocks 0–3"."""
     ordered = sorted(threads, key=lambda thread: thread.number)
     blocks_with: dict[str, list[int]] = {}
     for block, members in groupby(ordered, lambda thread: thread.block):
@@ -56,7 +56,8 @@ def _spans(noun: str, numbers: list[int]) -> str:
 
 
 def _few(items: list[str]) -> str:
-    return ", ".join(items if len(items) <= 4 else [*items[:3], "…", items[-1]])
+    *others, last = items if len(items) <= 4 else [*items[:3], "…", items[-1]]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def sentence(text: str) -> str:

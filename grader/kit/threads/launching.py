@@ -32,18 +32,21 @@ def launch(
     run = Launch(Trace(threads, blocks), seed)
     for recorded in _recordings:
         recorded.append(run)
+    heard: set[int] = set()
     for first in range(0, blocks, cluster):
         team = _cluster(run, range(first, first + cluster), lambda me: kernel(me, *arguments))
         run.ready.extend(team.threads)
         try:
             run.run()
             _conclude(run, team)
+            heard.update(thread._heard for thread in team.threads)
         finally:
             for thread in team.threads:
                 thread._greenlet.throw()  # frees the stacks of those that never ended
     if failure := run.failure():
         raise failure
     run.trace.count_accesses()
+    _count_heard(run.trace, heard)
     return run.trace
 
 
@@ -92,3 +95,10 @@ def _conclude(run: Launch, cluster: Cluster) -> None:
         run.trace.results.append(thread._result)
         counts |= thread._counts
     counts["shared_words"] = max(counts["shared_words"], *(b.words for b in cluster.blocks))
+
+
+def _count_heard(trace: Trace, heard: set[int]) -> None:
+    block = (1 << trace.threads) - 1
+    starts = range(0, trace.threads * trace.blocks, trace.threads)
+    trace.counts["threads_heard"] = min(mask.bit_count() for mask in heard)
+    trace.counts["blocks_heard"] = min(sum(bool(m >> at & block) for at in starts) for m in heard)

@@ -50,6 +50,7 @@ class Memory:
             me._launch.report(Hazard("unwritten_read", detail, event.site, {"reads": [me]}))
         self._reads.setdefault(word, {})[me] = event
         if write and write.thread is not me:
+            me._heard |= write.heard
             self._deliver(write, me, word)
         return math.nan if value is None else value
 
@@ -95,11 +96,13 @@ class Memory:
             one, other = sorted((earlier, later), key=lambda event: event.verb == "reads")
             detail = (
                 f"{sentence(one.told(self._address(word)))}, and {names([other.thread])} "
-                f"{other.verb} it at {quote(other.site)}. Either could come first."
+                f"{other.verb} it at {quote(other.site)}. Either could come first"
             )
+            if one.thread.block == other.thread.block and one.barriers == other.barriers > 0:
+                detail += f": both happen after the block's barrier number {one.barriers}"
             also = "also " * (one.verb == other.verb)
             cast = {one.verb: [one.thread], also + other.verb: [other.thread]}
-            launch.report(Hazard("thread_race", detail, one.site, cast))
+            launch.report(Hazard("thread_race", f"{detail}.", one.site, cast))
 
     def _admit(self, event: Event, word: int) -> None:
         raise NotImplementedError

@@ -23,6 +23,8 @@ class Event(NamedTuple):
     verb: str
     site: Site
     stretch: int
+    barriers: int  # that the thread had passed
+    heard: int  # the threads whose values could have reached it, as bits
 
     def within(self, past: Past) -> bool:
         return bool(past >> self.stretch & 1)

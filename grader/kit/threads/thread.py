@@ -34,6 +34,7 @@ class Thread:
         self._launch, self._block, self._warp = launch, block, block.warps[self.warp]
         self._stretch = next(launch.stretches)
         self._past: Past = 1 << self._stretch
+        self._heard = 1 << self.number
         self._counts: Counter[str] = Counter()
         self._turns: Counter[Site] = Counter()  # accesses at each site since the last stop
         self._steps = self._stops = self._shuffles = 0
@@ -58,10 +59,11 @@ class Thread:
         if not all(isinstance(item, str) or hasattr(item, "__float__") for item in items):
             raise TypeError(f"A shuffle moves a number or a tuple of them, not {value!r:.60}.")
         meeting = self._warp.meeting("shuffle", self._shuffles)
-        meeting.arrive(self, value)
+        meeting.arrive(self, (value, self._heard))
         meeting.wait(self, event.site)
         source = self._warp.threads[lane]
-        got = meeting.brought[source]
+        got, heard = meeting.brought[source]
+        self._heard |= heard
         message = Message("shuffle", self._shuffles, source.number, self.number, got)
         self._launch.trace.messages.append(message)
         self._shuffles += 1
@@ -146,7 +148,7 @@ class Thread:
         if self._launch.dice and self._launch.dice.random() < 0.5:
             self._launch.ready.append(self)
             self._greenlet.parent.switch()
-        return Event(self, verb, here(), self._stretch)
+        return Event(self, verb, here(), self._stretch, self._counts["barriers"], self._heard)
 
     def _signal(self) -> Past:
         """All that has happened so far, for others to learn. A new stretch begins."""
