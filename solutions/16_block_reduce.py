@@ -214,8 +214,8 @@ def warp_merge(me, value, op):
 check(warp_merge)
 
 # %% [markdown]
-# This is drawn from your own code. Every lane brings a 1, so the numbers say how many lanes each has
-# heard from.
+# This is drawn from your own code. Every lane brings a 1, so a number says how many lanes' values
+# are in it.
 
 
 # %%
@@ -325,7 +325,7 @@ run(watch_note)
 # first. On a GPU such a kernel passes its tests and spoils one row in a million. The model does not
 # wait for the bad luck. It asks of every two accesses whether anything puts them in order.
 #
-# What does is a **barrier**. `me.barrier()` holds each thread until every thread of the block has
+# The cure is a **barrier**. `me.barrier()` holds each thread until every thread of the block has
 # reached it. Put one between the two `if`s above, and run again. Then indent it into the first `if`,
 # and see what *every* thread means. Waiting for something that never comes is a **deadlock**.
 #
@@ -457,6 +457,9 @@ def watch_reuse():
 
 
 run(watch_reuse)
+
+# %%
+figures.overtaking()
 
 # %% [markdown]
 # Nothing stands between one row's *reads* and the next row's *writes*. A quick warp can leave the

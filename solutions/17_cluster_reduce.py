@@ -89,6 +89,18 @@ def cluster_pull(me, value, op):
 # %%
 check(cluster_pull)
 
+
+# %%
+def pull_tens(me):
+    return cluster_pull(me, 10 * (me.rank + 1), add)
+
+
+def watch_pull():
+    return launch(pull_tens, threads=32, blocks=4, cluster=4).results[0]
+
+
+run(watch_pull)
+
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #

@@ -105,6 +105,27 @@ def block_exchange() -> Figure:
 
 
 @illustration
+def overtaking() -> Figure:
+    """Two warps leave the barrier of row 0 together. The quick one reads, starts row 1 and writes
+    its slot again before the slow one has read that slot for row 0."""
+    sheet, axes = canvas(44, 9.4)
+    first, second = TINTS[0], TINTS[1]
+    quick = [(5, 4.5, "write", first), (12, 4.5, "read", first), (16.5, 6, "butterfly", first)]
+    quick += [(22.5, 6, "butterfly", second), (28.5, 4.5, "write", second), (33, 9, "wait", PALE)]
+    slow = [(7, 4.5, "write", first), (12, 23, "held up", PALE), (35, 4.5, "read", first)]
+    for y, name, steps in ((2, "warp 0", quick), (5.6, "warp 1", slow)):
+        label(axes, 1, y + 0.8, name)
+        for x, width, text, colour in steps:
+            box(axes, x, y, width, 1.6, text, colour)
+    axes.plot([11.75, 11.75], [1.5, 7.7], color=INK, ls="--", lw=1)
+    label(axes, 11.75, 0.9, "row 0's barrier", ha="center")
+    arrow(axes, (30.8, 3.6), (37, 5.6), ORANGE, lw=2)
+    label(axes, 31.5, 4.7, "row 1's value, taken for row 0's", ha="right", size=9)
+    label(axes, 22, 8.5, "Blue is row 0 and orange is row 1. Time runs to the right.", ha="center")
+    return sheet
+
+
+@illustration
 def held_row() -> Figure:
     """A thread's share stays in its registers from the load to the store. Only two numbers, a
     maximum and a sum, go out to the rest of the block."""

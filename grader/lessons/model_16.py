@@ -89,6 +89,7 @@ warp_merge = Exercise(
             "shuffles", 5, "Pass on all that you have learnt so far, not just your own value."
         ),
         budgets.counted("shared_words", 0, "The lanes of one warp need no memory to talk."),
+        budgets.heard("threads", 32),
     ],
     hints=[
         "Eight lanes took the distances 1, 2 and 4. Which do 32 lanes take?",
@@ -110,6 +111,7 @@ block_merge = Exercise(
             "barriers", 1, "Let every warp finish the job for itself, and none need wait again."
         ),
         budgets.counted("shared_words", 4, "Merge within the warp first, and use only `slots`."),
+        budgets.heard("threads", 128),
     ],
     hints=[
         "Follow the figure from top to bottom: `warp_merge`, a write by one lane of each warp, the "
@@ -144,6 +146,7 @@ block_merge_rows = Exercise(
             "A loop may have any number of rows, so they cannot all have new slots. How many "
             "barriers later is a set free again?",
         ),
+        budgets.heard("threads", 64),
     ],
     hints=[
         "A thread that has passed the barrier of row 1 knows that every thread has reached it. "

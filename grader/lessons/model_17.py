@@ -118,7 +118,9 @@ cluster_pull = Exercise(
     "python",
     spec=everywhere,
     driver=one_cluster,
-    cases=[blocks(2, 1, "add"), blocks(4, 2, "max")],
+    cases=[blocks(2, 1, "add")],
+    metered=blocks(4, 2, "max"),
+    budgets=[budgets.heard("blocks", 4)],
     lookalikes=[UNMERGED],
     hints=[
         "One thread of each block writes `mine[0]`. Which kind of barrier lets the peers read it?",
@@ -138,6 +140,7 @@ cluster_push = Exercise(
     budgets=[
         *ONE_CROSSING,
         budgets.counted("messages", 16, "One message from each block to each is enough."),
+        budgets.heard("blocks", 4),
     ],
     hints=[
         "Thread 0 sets the barrier up for one arrival, and then is that arrival. A number has 4 "
@@ -168,6 +171,7 @@ cluster_push_pairs = Exercise(
         ),
         budgets.counted("messages", 9, "Give `me.send` the pair as a tuple, once for each rank."),
         *ONE_CROSSING,
+        budgets.heard("threads", 192),
     ],
     tolerance=1e-6,
     hints=[

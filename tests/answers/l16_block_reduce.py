@@ -7,6 +7,14 @@ BLOCK_MAX = "block_reduce(share.reduce(MAX, -inf, 0), cute.arch.fmax, -inf, thre
 BLOCK_SUM = "block_reduce(terms.reduce(ADD, 0.0, 0), add, 0.0, threads)"
 MEET = "    me.barrier()  # every slot is written before any is read\n"
 STEP = "value = op(value, me.shuffle(value, me.lane ^ distance))"
+THROUGH_A_LIST = """
+from functools import reduce
+board = [0] * 32
+def warp_merge(me, value, op):
+    board[me.lane] = value
+    me.shuffle(0, 0)
+    return reduce(op, board)
+"""
 ASK_EVERY_LANE = """
 def warp_merge(me, value, op):
     merged = value
@@ -72,6 +80,7 @@ WRONG = [
     Wrong("softmax_block", "pads with 0", "padding", {"threads, -inf)": "threads, 0.0)"}, gpu=True),
     Wrong("softmax_block", "neutral 0", "zero_as_max", {"fmax, -inf": "fmax, 0.0"}, gpu=True),
     Wrong("warp_merge", "asks every lane", "budget_shuffles", source=ASK_EVERY_LANE),
+    Wrong("warp_merge", "a global list", "budget_heard", source=THROUGH_A_LIST),
     Wrong("warp_merge", "four steps", "half_a_warp", {", 16)": ")"}),
     Wrong("warp_merge", "always adds", "own_op", {"op(value, me": "value + (me"}),
     Wrong("warp_merge", "runs off the warp", "out_of_bounds", {"lane ^": "lane +"}),

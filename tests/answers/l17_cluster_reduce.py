@@ -15,6 +15,13 @@ LEAVE = "    me.cluster_barrier()  # nobody ends while a peer is still reading\n
 READY = "cluster_barrier()  # every mailbox"
 POST_PAIR = "me.send(pair, to=me.thread, into=slots, at=(me.rank, 0), barrier=mail)"
 POST_HALVES = "for n in (0, 1): " + POST_PAIR.replace("pair", "pair[n]").replace("0)", "n)")
+THROUGH_A_DICT = """
+board = {}
+def cluster_pull(me, value, op):
+    board[me.rank] = value
+    me.cluster_barrier()
+    return reduce(op, [board[rank] for rank in range(me.ranks)])
+"""
 TWO_EXCHANGES = """
 def cluster_push_pairs(me, share):
     boxes = {name: (me.shared(name, me.ranks), me.transaction_barrier(name)) for name in "ms"}
@@ -69,6 +76,7 @@ WRONG = [
     Wrong(ONLINE, "starts from -inf", "minus_infinity", {"MAX, LOWEST": "MAX, -inf"}, gpu=True),
     Wrong(PULL, "leaves early", "absent_peer", {LEAVE: ""}),
     Wrong(PULL, "a block's barrier", "absent_peer", {WRITTEN: "barrier()  #"}),
+    Wrong(PULL, "a global dict", "budget_heard", source=THROUGH_A_DICT),
     Wrong(PULL, "all write", "thread_race", {"me.thread == 0": "True"}),
     Wrong(PULL, "only rank 0 writes", "unwritten_read", {"thread == 0": "thread == me.rank == 0"}),
     Wrong(PULL, "reads nobody", "own_block", {"in range(me.ranks)": "in [me.rank]"}),
