@@ -155,8 +155,9 @@ figures.who_loads_what()
 # thing in CuTe DSL.
 #
 # On the model, `launch(kernel, threads=32)` calls `kernel(me)` once for each thread, and `me.lane`,
-# `me.warp` and `me.thread` tell it who it is. A **shuffle** lets the lanes of a warp read each
-# other's registers, with no memory involved:
+# `me.warp` and `me.thread` tell it who it is. Its local variables are its registers. Threads may not
+# talk through Python globals, and every check counts whom they have really heard from. A **shuffle**
+# lets the lanes of a warp read each other's registers, with no memory involved:
 #
 # ```python
 # theirs = me.shuffle(mine, lane)  # offer `mine`, and get what that lane offered
