@@ -23,6 +23,12 @@ MEANINGS = {
     "barrier.cluster.arrive": "tell the cluster that this thread is ready",
     "barrier.cluster.wait": "wait for the cluster",
     "st.async": "write a peer's shared memory",
+    "cp.async.bulk.tensor.2d.shared": "have the copy engine load a tile",
+    "cp.async.bulk.tensor.2d.global": "have the copy engine store a tile",
+    "cp.async.bulk.wait_group": "wait for the copy engine's stores",
+    "wgmma.mma_async": "start a product on the tensor cores",
+    "wgmma.wait_group": "wait for the tensor cores",
+    "stmatrix": "write shared memory",
 }
 
 
@@ -83,9 +89,12 @@ class Kernel:
         leaves = (jump or step.opcode in ("ret", "exit")) and not step.conditional
         return targets if leaves else [*targets, step.number + 1]
 
+    def setters(self, register: str) -> list[Step]:
+        return self._setters.get(register, [])
+
     def setter(self, register: str) -> Step | None:
         """The step that sets a register, if only one does."""
-        steps = self._setters.get(register, [])
+        steps = self.setters(register)
         return steps[0] if len(steps) == 1 else None
 
     def constant(self, operand: str) -> int | None:
