@@ -65,7 +65,7 @@ def examine() -> Iterator[tuple[bool | None, str]]:
     yield _finding(cute, f"CuTe DSL kernels are {where}.")
 
     exercises = catalog.exercises().values()
-    full = sum(not e.needs_gpu or machine.can_run(e.capability) for e in exercises)
+    full = sum(not e.needs_gpu or machine.suits(e) for e in exercises)
     yield None, f"{full} of {len(exercises)} exercises can earn all their points here."
     if not any(map(catalog.hidden_cases, exercises)):
         yield None, "The hidden cases are not installed: checks use the visible ones."

@@ -94,6 +94,7 @@ class Exercise:
     returns: bool = False
     allowed_ops: frozenset[str] = field(default_factory=frozenset)
     capability: int = 8
+    or_higher: bool = True  # False for instructions that later GPUs dropped
 
     # How values are compared.
     tolerance: float = 0.0

@@ -9,7 +9,7 @@ import torch
 
 import kernels_ref
 from grader.cases import Arguments, inputs, least_bytes
-from grader.exercise import Ladder
+from grader.exercise import Exercise, Ladder
 from grader.model import Roofs
 from grader.timing import gpu_time
 
@@ -23,6 +23,12 @@ def can_run(capability: int = 8) -> bool:
         torch.version.cuda is not None
         and torch.cuda.is_available()
         and torch.cuda.get_device_capability()[0] >= capability
+    )
+
+
+def suits(exercise: Exercise) -> bool:
+    return can_run(exercise.capability) and (
+        exercise.or_higher or not can_run(exercise.capability + 1)
     )
 
 

@@ -42,7 +42,8 @@ def play(name: str, cells: Sequence[Cell], values: Sequence[Any]) -> tuple[Card,
     tensors = tensors_in(list(values))
     mode: Mode = "gpu" if any(tensor.is_cuda for tensor in tensors) else "interpret"
     if language == "cute":
-        mode = "gpu" if machine.can_run(exercise.capability if exercise else 8) else "compile"
+        on_gpu = machine.suits(exercise) if exercise else machine.can_run()
+        mode = "gpu" if on_gpu else "compile"
     names = _parameter_names(name, answer, len(values))
     arguments: Arguments = {n: _argument(value) for n, value in zip(names, values, strict=True)}
     job = Job(mode, language, name, answer.source, returns=True, playing=True)

@@ -30,7 +30,7 @@ def shown(report):
 @pytest.mark.parametrize("exercise", EXERCISES)
 def test_right_answer(exercise, answer):
     report = check(exercise.name, answer(exercise.name))
-    if exercise.needs_gpu and not machine.can_run(exercise.capability):
+    if exercise.needs_gpu and not machine.suits(exercise):
         expected = ("needs_gpu", 0, exercise.points)
     else:
         expected = ("passed", exercise.points, 0)
@@ -39,6 +39,8 @@ def test_right_answer(exercise, answer):
 
 @pytest.mark.parametrize("wrong", WRONG)
 def test_wrong_answer(wrong, monkeypatch):
+    if wrong.gpu and not machine.suits(catalog.find(wrong.exercise)):
+        pytest.skip("this GPU is too new for the exercise's instructions")
     if wrong.kind == "time_limit":
         monkeypatch.setenv("LADDER_TIME_LIMIT", "4")
     report = check(wrong.exercise, wrong.text())

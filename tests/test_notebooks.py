@@ -28,7 +28,7 @@ def test_solution_earns_all_that_this_machine_can_award(lesson, tmp_path):
     assert list(results) == [exercise.name for exercise in catalog.lessons()[lesson]]
     for exercise in catalog.lessons()[lesson]:
         points, card = results[exercise.name]
-        if exercise.needs_gpu and not machine.can_run(exercise.capability):
+        if exercise.needs_gpu and not machine.suits(exercise):
             assert points == 0 and "needs a GPU" in card, card
         else:
             assert points == exercise.points, card

@@ -77,7 +77,7 @@ class Check:
         self.modelled = self.cases.index(exercise.modelled) if exercise.modelled else self.metered
         ladder = exercise.ladder
         self.workloads = {name: ladder.workloads[name] for name in exercise.workloads if ladder}
-        self.on_gpu = exercise.language != "python" and machine.can_run(exercise.capability)
+        self.on_gpu = exercise.language != "python" and machine.suits(exercise)
 
     def run(self) -> None:
         getattr(self, f"_{self.exercise.language}")()
@@ -127,10 +127,11 @@ class Check:
         self._require_compiled([self.cases[n] for n in numbers], compiled)
         self._require_met(read_instructions(self.exercise, compiled[-1].outcome.ptx), 0)
         if not self.on_gpu:
+            higher = " or higher" if self.exercise.or_higher else ""
             self._pending(
                 "needs_gpu",
                 "It compiles for an H100. Only a GPU of compute capability "
-                f"{self.exercise.capability}.0 or higher can tell whether its values are right.",
+                f"{self.exercise.capability}.0{higher} can tell whether its values are right.",
             )
         self._gpu()
 

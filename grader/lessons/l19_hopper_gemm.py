@@ -167,6 +167,7 @@ gemm_wgmma = Exercise(
     ladder=GEMM,
     workloads=["large"],
     capability=9,
+    or_higher=False,
     hints=[
         "`multiply` is the first three calls of the table, in that order. Later rungs pass it "
         "other stages than 0.",
@@ -199,6 +200,7 @@ gemm_multistage = Exercise(
     ladder=GEMM,
     workloads=["large"],
     capability=9,
+    or_higher=False,
     hints=[
         "Start from the last rung's loop, and move the `fetch` from the start of a step to its "
         "end. It is now for step `step + ahead`, and into that step's stage.",
@@ -255,6 +257,7 @@ gemm_specialised = Exercise(
     ladder=GEMM,
     workloads=["large", "shallow"],
     capability=9,
+    or_higher=False,
     hints=[
         "Both loops run over `range(ring.steps)`, and begin with "
         "`stage, lap = stage_and_lap(ring, first + step)`.",
@@ -276,6 +279,7 @@ gemm_persistent = Exercise(
     ladder=GEMM,
     workloads=["large", "shallow"],
     capability=9,
+    or_higher=False,
     hints=[
         "Both sides have the same loop: `range(cute.arch.block_idx()[0], tile_count(out), "
         "cute.arch.grid_dim()[0])`.",
@@ -297,6 +301,7 @@ gemm_staged = Exercise(
     ladder=GEMM,
     workloads=["large", "shallow"],
     capability=9,
+    or_higher=False,
     hints=[
         "The buffer changes hands twice, from the engine to the threads and back. Each time, the "
         "side that had it finishes, and then the consumers meet.",
@@ -335,6 +340,7 @@ gemm_bias_gelu = Exercise(
     ladder=GEMM_GELU,
     workloads=["large", "shallow"],
     capability=9,
+    or_higher=False,
     hints=[
         "The view has the shape (128, 256) and starts at this tile's first column. Going down a "
         "row must not move in memory.",
