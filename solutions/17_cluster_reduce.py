@@ -38,7 +38,7 @@ figures.where_a_row_fits()
 #
 # The H100 added an exception. Launch with `cluster=[8, 1, 1]`, and each group of 8 blocks is a
 # **cluster**, with two guarantees. Its blocks run at the same time, so waiting is safe. And they sit
-# on neighbouring SMs with a network between them, so a thread can write into the shared memory of
+# on neighbouring SMs with a network between them, so a thread can read and write the shared memory of
 # another block, a **peer**. This is called **distributed shared memory**. A block's number in its
 # cluster is its **rank**. A cluster has up to 8 blocks, or 16 on a data-centre GPU.
 #
