@@ -34,7 +34,11 @@ def run(x):
 
 @pytest.mark.parametrize(
     ("x", "words"),
-    [(torch.ones(2, 8).double(), "not torch.float64"), (torch.ones(2, 8)[:, :5], "contiguous")],
+    [
+        (torch.ones(2, 8).double(), "not torch.float64"),
+        (torch.ones(8, 2).T, "take contiguous tensors"),
+        (torch.ones(2, 8)[:, :5], "has a row stride"),
+    ],
 )
 def test_run_refuses_other_tensors(x, words):
     card = run(x)

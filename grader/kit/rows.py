@@ -19,6 +19,8 @@ VECTOR_BYTES = 16
 def _vectors(matrix: cute.Tensor, row: Int32) -> cute.Tensor:
     """One row, indexed (element, vector)."""
     width, itemsize = matrix.shape[1], matrix.element_type.width // 8
+    if matrix.stride[0] != width:
+        raise TypeError("A share is dealt from a contiguous tensor, and this one has a row stride.")
     length = math.gcd(width, VECTOR_BYTES // itemsize)
     start = matrix.iterator + Int64(row) * width
     start = cute.make_ptr(

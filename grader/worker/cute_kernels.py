@@ -1,6 +1,7 @@
 """Compiles a CuTe DSL answer for the tensors at hand, with or without a GPU.
 
-The first dimension of each tensor is a run-time value. The others are compile-time constants.
+The first dimension of each tensor is a run-time value. The others, and the strides, are
+compile-time constants.
 """
 
 import re
@@ -46,7 +47,7 @@ class Launcher:
         self.ptx = ""
 
     def __call__(self, *arguments: Any) -> None:
-        key = repr([(a.dtype, a.shape[1:]) if torch.is_tensor(a) else a for a in arguments])
+        key = repr([_constants(a) if torch.is_tensor(a) else a for a in arguments])
         if key not in self._compiled:
             self._compiled[key] = self._compile(arguments)
         compiled, self.ptx = self._compiled[key]
@@ -72,9 +73,17 @@ class Launcher:
         return compiled, compiled.__ptx__ or ""
 
 
+def _constants(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.dtype, tensor.shape[1:], tensor.is_contiguous() or tensor.stride()
+
+
 def _stand_in(argument: Any) -> Any:
     if not torch.is_tensor(argument):
         return argument
+    if not argument.is_contiguous():
+        shape = cute.sym_int(), argument.shape[1]
+        dtype = DTYPES[argument.dtype]
+        return cute.runtime.make_fake_tensor(dtype, shape, argument.stride(), assumed_align=16)
     return cute.runtime.make_fake_compact_tensor(
         DTYPES[argument.dtype],
         (cute.sym_int(), *argument.shape[1:]),
@@ -87,8 +96,13 @@ def _require_plain(tensor: torch.Tensor) -> None:
     if tensor.dtype not in DTYPES:
         known = ", ".join(str(dtype) for dtype in DTYPES)
         raise Stop("exception", f"CuTe DSL functions here take {known}, not {tensor.dtype}.")
-    if not tensor.ndim or not tensor.is_contiguous():
-        raise Stop("exception", "CuTe DSL functions here take contiguous tensors, and no 0-D ones.")
+    spaced_rows = tensor.ndim == 2 and tensor.stride(1) == 1 and tensor.stride(0) > tensor.shape[1]
+    if not tensor.ndim or not (tensor.is_contiguous() or spaced_rows):
+        raise Stop(
+            "exception",
+            "CuTe DSL functions here take contiguous tensors, or matrices with gaps between their "
+            "rows, and no 0-D tensors.",
+        )
 
 
 def _compile_fault(error: Exception) -> Fault:
