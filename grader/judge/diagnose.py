@@ -1,6 +1,7 @@
 """Looks at the result of one case and names the mistake, if there is one."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,26 @@ def diagnose(
 
 def _value(exercise: Exercise, case: Case, arguments: Arguments, got: Any) -> Finding | None:
     shown = f"{got!r:.300}"
+
+    def call() -> str:
+        return ", ".join(f"{name}={value!r:.300}" for name, value in arguments.items())
+
+    def with_call(found: Finding | None) -> Finding | None:
+        return (
+            replace(found, detail=f"With {call()}. {found.detail}")
+            if found and arguments
+            else found
+        )
+
     if exercise.verify:
         found = exercise.verify(arguments, got)
-        return Finding(found, f"It returned {shown}.") if isinstance(found, Mistake) else found
+        if isinstance(found, Mistake):
+            return Finding(found, f"It returned {shown}.")
+        return with_call(found)
     want = exercise.spec(*arguments.values())
     if isinstance(want, Wanted):
         others = ((k.mistake, k.spec(*arguments.values())) for k in exercise.lookalikes)
-        return judge_layout(got, want, others, case.trap)
+        return with_call(judge_layout(got, want, others, case.trap))
     if same_value(got, want, exercise.tolerance):
         return None
     known = (
@@ -65,8 +79,7 @@ def _value(exercise: Exercise, case: Case, arguments: Arguments, got: Any) -> Fi
     mistake = next(known, case.trap or general)
     if isinstance(want, list) and isinstance(got, list) and len(got) == len(want) >= WARP:
         return _long_list(mistake, got, want, exercise.tolerance)
-    call = ", ".join(f"{name}={value!r:.300}" for name, value in arguments.items())
-    return Finding(mistake, f"With {call} it returned {shown}, not {want!r:.300}.")
+    return Finding(mistake, f"With {call()} it returned {shown}, not {want!r:.300}.")
 
 
 def _long_list(mistake: Mistake, got: list[Any], want: list[Any], tolerance: float) -> Finding:

@@ -40,12 +40,16 @@ LAYOUT_OFFSETS = Mistake(
 
 def read_layout(value: Any) -> PlainLayout | None:
     """A `PlainLayout` as it arrives from a worker. None if it is anything else, or too large."""
+    layout = _parsed(value)
+    return layout if layout and layout.size <= MAX_SIZE else None
+
+
+def _parsed(value: Any) -> PlainLayout | None:
     match value:
         case [shape, stride, None | [int(), int(), int()] as swizzle, int(start)]:
             if _congruent(shape, stride, MAX_DEPTH) and all(abs(n) < 64 for n in swizzle or ()):
                 bits = (abs(swizzle[0]), abs(swizzle[1]), swizzle[2]) if swizzle else None
-                layout = PlainLayout(_tuples(shape), _tuples(stride), bits, start)
-                return layout if layout.size <= MAX_SIZE else None
+                return PlainLayout(_tuples(shape), _tuples(stride), bits, start)
     return None
 
 
@@ -79,10 +83,13 @@ def judge_layout(
     lookalikes: Iterable[tuple[Mistake, Wanted]] = (),
     trap: Mistake | None = None,
 ) -> Finding | None:
-    layout = read_layout(value)
+    layout = _parsed(value)
     if layout is None:
-        detail = f"It returned {value!r:.200}, not a layout of {len(want.offsets):,} coordinates."
-        return Finding(NOT_A_LAYOUT, detail)
+        match value:
+            case [list(shape), list(stride), None, 0]:
+                detail = f"It returned the sizes {shape!r:.200} and the strides {stride!r:.200}."
+                return Finding(trap or NOT_A_LAYOUT, detail)
+        return Finding(NOT_A_LAYOUT, f"It returned {value!r:.200}.")
     if matches(layout, want):
         return None
     known = next((mistake for mistake, other in lookalikes if matches(layout, other)), trap)
@@ -96,7 +103,8 @@ def judge_layout(
     else:
         mistake = known or LAYOUT_SHAPE
         detail = f"`{layout}` does not take the coordinates of the shape {written(want.shape)}."
-    return Finding(mistake, detail, picture=side_by_side(layout, want))
+    drawn = layout.size <= MAX_SIZE
+    return Finding(mistake, detail, picture=side_by_side(layout, want) if drawn else None)
 
 
 def side_by_side(layout: PlainLayout, want: Wanted) -> Picture:

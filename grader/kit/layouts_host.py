@@ -1,6 +1,7 @@
 """Runs CuTe DSL's layout algebra on the host. Its layouts exist only during a trace."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,7 @@ def traced(function: Callable[..., Any], *arguments: Any) -> Any:
         try:
             results.append(plain(function(*map(_real, arguments))))
         except Exception as error:  # the trace would reword it, and lose the learner's line
-            results.append(error)
+            results.append(_in_plain_text(error))
         raise _Done
 
     @cute.jit
@@ -34,6 +35,16 @@ def traced(function: Callable[..., Any], *arguments: Any) -> Any:
     if isinstance(results[0], Exception):
         raise results[0]
     return results[0]
+
+
+def _in_plain_text(error: Exception) -> Exception:
+    """CuTe DSL's own errors print as a coloured page. Keep the message and the traceback."""
+    message = getattr(error, "message", None)
+    if not isinstance(message, str):
+        return error
+    message = message.replace("Operation creation failed: error: unknown: ", "")
+    message = re.sub(r"""'!cute\.\w+<"(.*?)">'""", r"\1", message)
+    return ValueError(message.strip()).with_traceback(error.__traceback__)
 
 
 def plain(value: Any) -> Any:
