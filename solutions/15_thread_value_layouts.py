@@ -69,6 +69,8 @@ run(sign, torch.zeros(3, 32, dtype=torch.int32))
 #
 # ## Rung 1: an element per thread
 #
+# The plainest deal there is: as many threads as elements.
+#
 # ### Exercise: `copy_scalar`
 #
 # Copy `x`, of any shape, to `out`. The launch gives each block a run of 256 elements in one row:
@@ -117,13 +119,13 @@ roofline(copy_scalar, "square")
 # ## A layout that deals out a tile
 #
 # Once a thread has several elements, something has to say which. Call them its **values**, numbered
-# from 0. The rule takes a pair (thread, value) to a position in the tile, and in lesson 14 you met
-# just the thing for a rule from coordinates to numbers. It is called a **thread-value layout**, or TV
-# layout: its first mode is the thread, and its second is the value.
+# from 0. In lesson 14, `deal_row` did that for a row. For a tile, the rule is called a **thread-value
+# layout**, or TV layout: its first mode is the thread, its second is the value, and it returns a
+# position in the tile.
 #
-# What it returns is not an address. It is the position's 1-D coordinate in the tile, and those count
-# **down the columns**: `row + height * col`. So the same TV layout serves for a tile in any memory,
-# with any strides. Here are three ways to deal a 4 × 8 tile to 8 threads.
+# A position is not an address. It is given as an index into the tile, and indices count **down the
+# columns**: `row + height * col`. So the same TV layout serves for a tile in any memory, with any
+# strides. Here are three ways to deal a 4 × 8 tile to 8 threads.
 #
 # **Predict.** The tile's rows are contiguous in memory. In which of the three can a thread load all
 # its values with one instruction?
@@ -148,7 +150,7 @@ figures.three_deals()
 # Write that third deal for any tile. Each thread gets `vector` neighbours in one row. Thread 0 has
 # the first of them in row 0, thread 1 the next, and so on in reading order until the tile is used
 # up. `vector` divides `width`. Return a layout with two modes. Any that gives every (thread, value)
-# the right position will pass.
+# the right position will pass, and a wrong one is drawn beside the wanted one.
 
 
 # %%
@@ -166,7 +168,7 @@ check(tv_vectors)
 # %% [markdown]
 # Sometimes the hardware chooses the deal, and your job is to describe it. A tensor core leaves its
 # result spread over the registers of a warp in a fixed pattern, and to store that result a kernel
-# has to know who holds what. This is the pattern for a 16 × 8 result. A wider one repeats it to the
+# has to know who holds what. The frame holds the pattern for a 16 × 8 result. A wider one repeats it to the
 # right, with values 4 to 7 in the next 8 columns, and so on.
 
 # %%
@@ -243,6 +245,8 @@ run(show_partition, torch.zeros(64, 1024, dtype=torch.bfloat16))
 # | `mine.partition_S(tile)`, `mine.partition_D(tile)` | This thread's share of a source, or of a destination. Like a tile, it is a view: nothing is loaded. |
 # | `cute.make_fragment_like(share)` | Registers, in the shape of a share. |
 # | `cute.copy(plan, source, target)` | A copy of one share to another, a vector at a time. If the vectors are not whole and aligned, it does not compile. |
+#
+# `shape: Constexpr` marks a kernel argument that is settled at compile time, like `tl.constexpr`.
 #
 # (Other people's CuTe code has names like `tAgX`. Read it as "by the **t**hread partition called
 # **A**, a share of the **g**lobal tensor **X**". An `s` stands for shared memory, and an `r` for
@@ -370,8 +374,8 @@ roofline(copy_predicated, "odd")
 #
 # The comparisons cost nothing: a thread that waits for memory has time to spare.
 #
-# The odd width is another matter. Its vector is one element, so we are most of the way back to rung
-# 1. This is what happened inside Triton on lesson 3's odd transpose. PyTorch is unharmed because a
+# The odd width is another matter. Its vector is one element, so we are most of the way back to
+# rung 1. This is what happened inside Triton on lesson 3's odd transpose. PyTorch is unharmed because a
 # copy need not care about rows: it treats the matrix as one long run. A kernel that does care must
 # move the first and last few elements of each row singly, and the aligned middle in vectors.
 # </details>
@@ -518,7 +522,17 @@ check(transpose_shared)
 roofline(transpose_shared, "large")
 
 # %% [markdown]
-# It loses nearly half, and not on the bus. Ask the model what your transpose does in shared memory.
+# ## Rung 5: banks
+#
+# It loses nearly half, and not on the bus.
+#
+# Shared memory is 32 small memories side by side, called **banks**. Its 4-byte words are dealt out to
+# them in turn, so word `w` lives in bank `w % 32`. In one **pass**, each bank can serve one word. If a
+# warp's lanes want 32 words in 32 banks, one pass serves them all. Lanes that want *different* words
+# of one bank have to take turns, and that is a **bank conflict**.
+#
+# **Predict.** How many passes does a warp of `model_transpose` need to write a row of its tile? And to
+# read a column?
 
 
 # %%
@@ -530,16 +544,9 @@ def try_transpose():
 run(try_transpose)
 
 # %% [markdown]
-# ## Rung 5: banks
-#
-# Shared memory is 32 small memories side by side, called **banks**. Its 4-byte words are dealt out to
-# them in turn, so word `w` lives in bank `w % 32`. In one **pass**, each bank can serve one word. If a
-# warp's lanes want 32 words in 32 banks, one pass serves them all. Lanes that want *different* words
-# of one bank have to take turns, and that is a **bank conflict**.
-#
-# A row of our tile is exactly 32 words, so every row starts in bank 0, and a column lies wholly in one
-# bank. Each read takes 32 passes. An SM makes one pass in a clock cycle, so that is over 1,000 cycles
-# for a tile whose trip over the bus takes about 650.
+# One, and 32. A row of the tile is exactly 32 words, so every row starts in bank 0, and a column lies
+# wholly in one bank. An SM makes one pass in a clock cycle. That comes to over 1,000 cycles for a tile
+# whose trip over the bus would take about 700.
 
 # %%
 figures.three_tiles()
@@ -550,8 +557,8 @@ figures.three_tiles()
 # ### Exercise: `model_transpose_padded`
 #
 # The same transpose, with a tile of your own shape. **Budget:** on 32 × 64, no bank conflicts, no more
-# sectors than before, and at most 1,056 words of shared memory. Then try rows of 34, 36 and 40 words,
-# and predict each time how many passes a column will take.
+# sectors than before, and at most 1,056 words of shared memory. Then point `try_transpose` at it,
+# with rows of 34, 36 and 40 words, and predict each time how many passes a column will take.
 
 
 # %%
@@ -588,7 +595,7 @@ check(model_transpose_padded)
 #
 # ### Exercise: `model_transpose_swizzled`
 #
-# **Budget:** as before, but with only the 1,024 words of the tile itself.
+# The same transpose once more, with the tile's rows in that order. **Budget:** as before, but with only the 1,024 words of the tile itself.
 
 
 # %%
@@ -660,7 +667,7 @@ def transpose_swizzled(x, out):
 check(transpose_swizzled)
 
 # %%
-figures.banks(side=32, vector=1, swizzle=(2, 0, 5))  # not good enough: put in your own numbers
+figures.banks(side=32, vector=1, swizzle=(3, 2, 3))  # not good enough: put in your own numbers
 
 # %% [markdown]
 # **Predict.** The kernel has the same loads and stores as before, and a few more instructions to work
@@ -686,7 +693,7 @@ roofline(transpose_swizzled, "large")
 #
 # And a thread **reads** `vector` rows of one column, one after the other, to make up its vector of
 # `out`. So at any moment, neighbouring lanes are `vector` rows apart, and the warp is spread over
-# `vector` columns. Below, the lanes' first read is marked in black. The swizzle shown keeps vectors
+# a few neighbouring columns. Below, its first read is marked in black. The swizzle shown keeps vectors
 # whole, and gives neighbouring rows different orders.
 #
 # **Predict.** Why does it not help at all?
@@ -699,7 +706,8 @@ figures.banks(side=64, vector=8, swizzle=(3, 3, 3))
 #
 # It takes its XOR from the lowest three bits of the row, and rows 0, 8, 16 and so on all agree in those.
 # No swizzle is good in itself. It must take the bits **in which the lanes of one access differ**, and
-# move them into the bits that choose the bank.
+# move them into the bits that choose the bank. This one suits a reader that takes a vector from each
+# of eight neighbouring rows, as the tensor cores of lesson 19 do.
 # </details>
 #
 # ### Exercise: `swizzle_for_vectors`

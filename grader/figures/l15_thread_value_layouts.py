@@ -182,9 +182,9 @@ def three_tiles() -> Figure:
 @illustration
 def swizzle_fields() -> Figure:
     """With 3 bits, a base of 1 and a shift of 4, bits 5 to 7 of an offset are XORed into bits 1 to
-    3. So 181 becomes 191."""
+    3. So 215 becomes 219."""
     sheet, axes = canvas(40, 10.6)
-    offset, (bits, base, shift) = 181, (3, 1, 4)
+    offset, (bits, base, shift) = 215, (3, 1, 4)
     changed, source = range(base, base + bits), range(base + shift, base + shift + bits)
     result = offset ^ (offset >> shift & (2**bits - 1) << base)
     for y, number in ((3.0, offset), (8.0, result)):
