@@ -4,10 +4,10 @@
 # An H100 can do tens of trillions of additions a second. Ask it to add two vectors of 33 million
 # numbers and the arithmetic is worth about a microsecond. The call takes over a hundred.
 #
-# Nothing is wrong. That kernel is as fast as it can ever be, and a week spent tuning it would be
-# a week lost. Another kernel with the same running time might be ten times too slow. This lesson
-# is about telling the two apart, on paper, before you write any code. Then you will write your
-# first two kernels and see where they land.
+# Nothing is wrong. That **kernel**, a function that runs on the GPU, is as fast as it can ever
+# be, and a week spent tuning it would be a week lost. Another kernel with the same running time
+# might be ten times too slow. This lesson is about telling the two apart, on paper, before you
+# write any code. Then you will write your first two kernels and see where they land.
 #
 # **You need no GPU.** Run each cell with Shift+Enter. Where you see
 # `raise NotImplementedError("your code here")`, replace that line, run the cell, and run the
@@ -31,9 +31,10 @@ figures.the_machine()
 # ## The machine
 #
 # A GPU is a hundred or so small processors, called **SMs** (streaming multiprocessors), around
-# one memory. A **kernel** is a function that runs on all of them at once. An SM can compute only
-# on what is in its **registers**, so every kernel does the same three things: bring numbers over
-# the bus, compute, send results back.
+# one memory. A kernel runs on all of them at once. An SM can compute only on what is in its own
+# tiny store, its **registers**, so every kernel does the same three things: bring numbers from
+# memory over the **bus**, compute, send results back. On the way they pass the **L2 cache**,
+# which keeps the most recent ones in case they are wanted again.
 #
 # That gives two speed limits. The SMs do so many **FLOPs** a second (a FLOP is one floating-point
 # addition, multiplication or the like). The bus carries so many bytes a second, its
@@ -128,7 +129,8 @@ figures.two_limits()
 #
 # ## Your first kernel
 #
-# In Triton you write the body of a parallel loop, and the GPU supplies the loop:
+# Triton compiles Python functions into kernels. You write the body of a parallel loop, and the
+# GPU supplies the loop:
 #
 # ```python
 # kernel[(n,)](x, out)        # a launch. It means roughly:
@@ -141,8 +143,8 @@ figures.two_limits()
 # arguments. The only thing that tells them apart is `tl.program_id(0)`.
 #
 # A tensor arrives in the kernel as a bare **pointer** to its first element, with no shape
-# attached. `x_ptr + i` points at `x[i]`; `tl.load` and `tl.store` go through pointers. Here is a
-# whole kernel, and the Python function that launches it:
+# attached. There is no `x_ptr[i]`: `x_ptr + i` points at `x[i]`, and `tl.load` and `tl.store` go
+# through pointers. Here is a whole kernel, and the Python function that launches it:
 
 
 # %%
@@ -192,7 +194,7 @@ check(add_scalar)
 
 # %% [markdown]
 # **Predict.** This kernel asks for exactly the least bytes, and with 33 million programs it is
-# surely parallel enough. What share of the roof does it reach: about 90%, 50%, or 1%?
+# surely parallel enough. What share of the limit does it reach: about 90%, 50%, or 1%?
 
 # %%
 roofline(add_scalar, "large")
@@ -201,15 +203,19 @@ roofline(add_scalar, "large")
 # Read the picture from the right. Each bar is a kernel's speed as a share of the limit that
 # `time_floor` gives. Blue is our solution, measured on an H100. Orange is yours: measured if you
 # have a GPU, and otherwise hatched, which means modelled from the traffic that the check counted.
-# On the left, the same kernels are dots under the roof.
+# Grey is a library. On the left, the same kernels are dots under the roof.
+#
+# Each op in this course is a **ladder** of ever better kernels, its **rungs**. This is the bottom
+# one.
 #
 # <details><summary><b>Why it came out so</b></summary>
 #
 # Two things went wrong. Starting a program costs the GPU far more than one addition does, and
 # that is most of the loss.
 #
-# The other is that memory does not deal in single floats. It moves aligned **sectors** of 32
-# bytes. Each of your loads fetched a sector and threw seven eighths of it away.
+# The other is that memory does not deal in single floats. Each of your loads asked for 4 bytes,
+# fetched 32, and threw seven eighths away. The whisker on the dot runs left to where it would be
+# if no cache saved those bytes for the next program.
 # </details>
 
 # %%
@@ -218,10 +224,11 @@ figures.sectors()
 # %% [markdown]
 # ## Tiles and masks
 #
-# Both problems have one cure: give each program a run of neighbouring elements. In Triton a
-# variable can be a **tile**, a small array held in registers, and arithmetic on tiles works as in
-# NumPy. `tl.arange(0, 8)` is the tile `[0, 1, …, 7]`. Add it to a pointer and you have a tile of
-# pointers; load that and you have a tile of values.
+# Programs cost time to start, and memory moves whole **sectors** of 32 bytes, however little of
+# one you want. Both problems have one cure: give each program a run of neighbouring elements. In
+# Triton a variable can be a **tile**, a small array held in registers, and arithmetic on tiles
+# works as in NumPy. `tl.arange(0, 8)` is the tile `[0, 1, …, 7]`. Add it to a pointer and you
+# have a tile of pointers; load that and you have a tile of values.
 #
 # The compiler must lay a tile out in registers, so its size has to be a power of two and known
 # at compile time. That is what `BLOCK: tl.constexpr` says. But vectors come in all lengths.
@@ -346,8 +353,9 @@ figures.two_clocks()
 # %% [markdown]
 # ### Exercise: `time_kernel`
 #
-# Return the time of `kernel()` in **microseconds**, from `repeats` timed calls (one or more). The
-# check uses toy GPUs with each trap alone and then with all four, and allows 2% of error. You have:
+# Return the time of `kernel()` in **microseconds**, from `repeats` timed calls (one or more),
+# whose times you collect in a list, `samples`. The check uses toy GPUs with each trap alone and
+# then with all four, and allows 2% of error. You have:
 #
 # - `event = gpu.event()` makes an event, and `event.record()` puts it in the queue.
 # - `gpu.synchronize()` waits until the GPU has emptied the queue.

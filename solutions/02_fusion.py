@@ -41,7 +41,7 @@ figures.broadcasting()
 
 # %% [markdown]
 # It works with any operator, comparisons included. `&` combines two tiles of booleans, and the
-# comparisons on each side of it need their brackets.
+# comparisons on each side of it need their parentheses.
 #
 # **Predict.** What shape does each of these three tiles have, and where is the last one true?
 
@@ -289,13 +289,14 @@ roofline(swiglu_pieces, "batch")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Eight trips where three are needed, and 3/8 is 38%. PyTorch's `F.silu(a) * b` does better for
-# one reason: somebody wrote it a kernel for SiLU, so it makes five trips. 3/5 is 60%. The last bar,
+# Eight trips where three are needed, and 3/8 is 38%. PyTorch's `silu(a) * b` does better for one
+# reason: somebody wrote it a kernel for SiLU, so it makes five trips. 3/5 is 60%. The last bar,
 # `kernels_ref`, is this course's library of tuned kernels. It shows what can be had.
 #
 # Now look at the left panel. Your dot is *on* the roof. A profiler would tell you that all three
-# kernels use the bus perfectly, and it would be right. They are perfectly moving bytes that nobody
-# needs.
+# kernels use the bus perfectly, and it would be right. They are perfectly moving bytes that
+# nobody needs. (Nobody counts a library's bytes here, so a grey dot is drawn as if it moved the
+# least.)
 # </details>
 #
 # ## SwiGLU, fused
@@ -311,7 +312,8 @@ figures.fused()
 # ### Exercise: `swiglu_fused`
 #
 # The same op, under the same rules. Now that you have written one, you may use Triton's own
-# `tl.sigmoid`. **Budget:** one launch, and at most 1.05 times the least bytes.
+# `tl.sigmoid`, which also refuses 16-bit tiles. **Budget:** one launch, and at most 1.05 times
+# the least bytes.
 
 
 # %%
@@ -449,12 +451,8 @@ roofline("swiglu_backward")
 # </details>
 #
 # ## Where this leaves you
-
-# %%
-roofline("swiglu", "batch")
-
-# %% [markdown]
-# Nothing separates your fused kernel from `kernels_ref` in speed. That one only adds convenience:
+#
+# Nothing separates your fused kernels from `kernels_ref` in speed. That one only adds convenience:
 # it takes tensors that are not contiguous (lesson 3), and PyTorch calls its backward by itself
 # (lesson 6).
 #
@@ -465,6 +463,6 @@ roofline("swiglu", "batch")
 # - When the bus is the limit, computing a value again is cheaper than fetching it.
 #
 # A chain of element-by-element ops is the easy case, and `torch.compile` fuses those for you
-# (lesson 20). It is easy because a program reads and writes the same positions, in the order in
+# (lesson 20). It is easy because a program reads and writes the same offsets, in the order in
 # which they lie in memory. The next lesson takes that away, and finds a kernel that makes only
 # two trips and is still many times too slow.

@@ -157,8 +157,9 @@ check(transpose_naive)
 
 # %% [markdown]
 # **Predict.** The matrix below is bfloat16, so a sector holds 16 elements. For every 16 elements,
-# how many sectors do your loads touch, and how many do your stores? A copy touches two. What share
-# of the limit does that suggest?
+# how many sectors do your loads touch, and how many do your stores? A copy touches two. What
+# share of the limit does that suggest? (A transpose has no FLOPs, so the left panel counts useful
+# bytes in their place.)
 
 # %%
 roofline(transpose_naive, "square")
@@ -173,7 +174,7 @@ roofline(transpose_naive, "square")
 # and L2 puts the pieces together. But L2 can serve only so many requests a second, however little
 # each one carries. So the blue dot sits far *below* the roof: the bus is idle, waiting for the cache.
 #
-# Without a GPU, your own bar is a wide range. The model knows about the bus and not about that
+# Without a GPU, your own bar is a wide range. It is modelled on the bus and knows nothing of that
 # queue, so it can only say what would happen if the wasted sectors cost everything, or nothing.
 # </details>
 #
@@ -245,12 +246,12 @@ roofline(transpose_tiled)
 #
 # The detour costs almost nothing. Shared memory is on the SM, and far faster than the bus.
 #
-# The odd shape does matter, though only a measured bar can show it: the model scales up the check's
-# tidy 128 × 192. The odd rows start anywhere within a sector, so a run has a part-used
-# sector at each end. And a thread can move 16 bytes with one instruction only if their address is
-# a multiple of 16. Here the compiler cannot promise that, and moves one element at a time. This is
-# one reason why the sizes in a model are nearly always multiples of 64. `kernels_ref` wins back
-# most of the loss with tiles of 128 × 128: longer runs have fewer ends.
+# The odd shape does matter, though only a measured bar can show it: a hatched one scales up the
+# check's tidy 128 × 192. The odd shape's rows start anywhere within a sector, so a run has a
+# part-used sector at each end. And a thread can move 16 bytes with one instruction only if their
+# address is a multiple of 16. Here the compiler cannot promise that, and moves one element at a
+# time. This is one reason why the sizes in a model are nearly always multiples of 64.
+# `kernels_ref` wins back most of the loss with tiles of 128 × 128: longer runs have fewer ends.
 #
 # The PyTorch bar is `x.T.contiguous()`. It goes through a general copy that follows the strides, as
 # your `copy_view` does, and pays for it in the same way.
@@ -354,9 +355,10 @@ figures.interleaving()
 # %% [markdown]
 # ### Exercise: `resize2x_interleaved`
 #
-# The same tensors as before, but `row` and `cols` are now positions in `x`. The kernel widens three
-# rows, so that step has a function of its own: one `triton.jit` function may call another. Finish
-# `widened`, then blend its three results into the `upper` and `lower` rows of the output.
+# The same tensors as before, but `row` and `cols` now index `x`. The kernel applies the rule for
+# one row three times: to `row`, and to the rows above and below it. So that step is a **helper**,
+# a `triton.jit` function that a kernel calls. Finish `widened`, then blend its three results into
+# `upper` and `lower`, the two rows of `out` that lie in `row`.
 #
 # **Budget:** on a 16 × 512 image, at most 10 elements loaded for each pixel of `x`, and stores
 # that use at least 90% of each sector.
@@ -413,9 +415,10 @@ roofline("resize2x")
 # Yes, by more than a quarter. The dot moves straight up: with fewer loads to issue, the SMs nearly
 # keep up with the bus again. (A modelled bar misses this gain. It counts sectors, not instructions.)
 #
-# What is left between you and `kernels_ref` is more of the same. Your `left` and `right` are mostly
-# values that `centre` already holds. The reference loads four neighbours in one instruction and
-# fetches only the two beyond their ends, so it needs 4½ elements for each pixel where you need 9.
+# What is left between you and `kernels_ref` is more of the same. Your loads of the left and right
+# neighbours mostly fetch values that the middle load already holds. The reference loads four
+# neighbours in one instruction and fetches only the two beyond their ends, so it needs 4½
+# elements for each pixel where you need 9.
 # </details>
 #
 # ## What you can do now
@@ -426,5 +429,5 @@ roofline("resize2x")
 # - When the input and the output disagree about that direction, take a 2-D tile and rearrange it on
 #   the chip.
 #
-# So far, every output has depended on a handful of inputs. In the next lesson one output depends on
-# a whole row or a whole column, and you can already guess which of the two will be the awkward one.
+# In the next lesson one output depends on a whole row or a whole column, and you can already
+# guess which of the two will be the awkward one.

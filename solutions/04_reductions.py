@@ -87,11 +87,11 @@ for dtype in (torch.bfloat16, torch.float16, torch.float32):
 # %% [markdown]
 # After 256, the next bfloat16 is 258. So 256 + 1 rounds back to 256, and does so for ever.
 #
-# > **The rules for every exercise here.** Inputs are 2-D, in float32, float16 or bfloat16, with
-# > between one and a million rows or columns. They may be views, with **any two strides**, but they
-# > span fewer than 2³¹ elements. `out` is 1-D, contiguous and float32, and starts as garbage.
-# > Convert to float32 before any arithmetic. Python may allocate tensors, zero them, take views
-# > and launch your kernels, but not compute or copy.
+# > **The rules for every exercise here.** Inputs are 2-D, in float32, float16 or bfloat16, and
+# > each side is between one and a million long. They may be views, with **any two strides**, but
+# > they span fewer than 2³¹ elements. `out` is 1-D, contiguous and float32, and starts as
+# > garbage. Convert to float32 before any arithmetic. Python may allocate tensors, zero them,
+# > take views and launch your kernels, but not compute or copy.
 #
 # ### Exercise: `sum_rows`
 #
@@ -133,7 +133,7 @@ roofline(sum_rows, "wide")
 # <details><summary><b>Why it came out so</b></summary>
 #
 # It can. An SM holds a dozen or more of these programs at once, and runs whichever has its data.
-# Each of them is nearly always waiting, but between them they have megabytes on order, and the
+# Each of them is nearly always waiting, but across the GPU they have megabytes on order, and the
 # bus never runs dry. Remember that this took a crowd of programs. We are about to lose it.
 # </details>
 #
@@ -168,8 +168,8 @@ figures.strips()
 # %% [markdown]
 # ### Exercise: `sum_columns`
 #
-# `out[c]` is the sum of column `c`. You will want this walk again, so it has a function of its
-# own: a `triton.jit` function can be called from a kernel, and can return a tile.
+# `out[c]` is the sum of column `c`. You will want this walk again, so it is a helper, like lesson
+# 3's `widened`.
 #
 # Complete `strip_sum`. `cols` is a 1-D tile of `COLS` column numbers, some of which may be past
 # `width`. Return, for each, the sum of rows `first` to `last - 1`, taking `ROWS` rows a step.
@@ -228,8 +228,8 @@ roofline(sum_columns)
 # The tall one takes about a hundred times as long. It has four strips. A program runs on one SM,
 # so four SMs do everything while 128 watch, and nobody fills the time that those four spend
 # waiting for their loads. Even the wide one is well short of the roof: its 512 strips are only
-# four programs for each SM, which is a thin crowd. (A hatched bar is too kind to both. The model
-# does not know how long each step waits.)
+# four programs for each SM, which is a thin crowd. (A hatched bar is too kind to both. It does
+# not know how long each step waits.)
 #
 # This is the trouble peculiar to reductions: **too few programs**. We made one for each strip of
 # the *output*, but the work is in the *input*. Narrower strips would be little help, since below
@@ -282,8 +282,9 @@ figures.lost_update()
 # The same op, on a grid of strips by chunks. Write the kernel's body, and whatever has to happen
 # before the launch. The last chunk may be short.
 #
-# **Budget:** on 65,536 × 16, the work must be spread as if over at least 16 equal programs, with
-# at most one atomic addition for every 16 elements of `x`.
+# **Budget:** on 65,536 × 16, the work must be spread as if over at least 16 equal programs, so
+# that no program moves more than a sixteenth of the bytes. At most one atomic addition for every
+# 16 elements of `x`.
 
 
 # %%
@@ -361,8 +362,9 @@ figures.two_stages()
 # ### Exercise: `sum_columns_two_stage`
 #
 # The same op once more. The kernel should fill a contiguous scratch tensor, `partials`, with one
-# row for each chunk. Then write the Python side. Think about which dtype the scratch needs, and
-# look closely at the second stage before you write a kernel for it.
+# row for each chunk. Then write the Python side. Allocate the scratch with `device=x.device`, or
+# it will not be on the GPU when there is one. Think about which dtype it needs, and look closely
+# at the second stage before you write a kernel for it.
 #
 # **Budget:** no atomics. On 65,536 × 16, the work must be spread as if over at least 16 equal
 # programs, and stay within 1.1 times the least bytes.
@@ -408,16 +410,16 @@ roofline(sum_columns_two_stage)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A few per cent at most. The second stage gets a matrix of only 342 rows, still in L2 from
-# having just been written, so it hardly matters how badly it is spread. And the atomic version
-# had two launches as well: `out.zero_()` is a kernel too.
+# About 5% on the tall matrix, and less on the wide one. The second stage gets a matrix of only
+# 342 rows, still in L2 from having just been written, so it hardly matters how badly it is
+# spread. And the atomic version had two launches as well: `out.zero_()` is a kernel too.
 # </details>
 #
 # ## Multiply and sum, along either dimension
 #
 # In a real model, what you sum is usually a product. If `y = x * scale`, with one scale for each
-# column, the gradient of `scale` is `(dy * x).sum(0)`. With one for each row, it is
-# `(dy * x).sum(1)`. PyTorch writes the whole product to memory and reads it back, only to throw
+# column, the gradient of `scale` is `(grad * x).sum(0)`. With one for each row, it is
+# `(grad * x).sum(1)`. PyTorch writes the whole product to memory and reads it back, only to throw
 # it away. You will multiply on the way into the accumulator.
 #
 # That looks like two kernels, one for each `dim`. But a kernel knows nothing of rows and columns,
@@ -435,7 +437,8 @@ figures.either_way()
 # repeats a vector for every row, and with it this op is a matrix-vector product.
 #
 # The kernel is the first stage for `dim=0`, and you can start from a copy of your own code. In
-# Python, turn the other case into that one, then run both stages. Chunks of 1,024 and tiles of 64 × 64 work well.
+# Python, turn the other case into that one, then run both stages. Chunks of 1,024 and tiles of
+# 64 × 64 work well.
 #
 # **Budget:** no atomics. On 16 × 32,768 with `dim=1`, the work must be spread as if over at least
 # 16 equal programs, and stay within 1.1 times the least bytes.

@@ -89,19 +89,19 @@ def silu() -> Figure:
 
 
 def _trips(axes: Axes, top: float, kernels: Sequence[Kernel]) -> None:
-    """Tensors in memory above, kernels below, and an arrow for each trip between them."""
-    box(axes, 5, top, 34.5, 2.2)
-    label(axes, 4.5, top + 1.1, "memory", ha="right")
-    label(axes, 4.5, top + 5.3, "registers", ha="right")
+    """Kernels above, tensors in memory below, and an arrow for each trip between them."""
+    box(axes, 5, top + 4, 34.5, 2.2)
+    label(axes, 4.5, top + 5.1, "memory", ha="right")
+    label(axes, 4.5, top + 0.9, "registers", ha="right")
     width = 34.5 / len(kernels)
     for n, (formula, reads, writes) in enumerate(kernels):
-        box(axes, 5.3 + n * width, top + 4.4, width - 0.6, 1.8, formula, TINTS[0], size=10)
+        box(axes, 5.3 + n * width, top, width - 0.6, 1.8, formula, TINTS[0], size=10)
         names = [*reads, *writes]
         for slot, name in enumerate(names):
             x = 5 + (n + 0.5) * width + 3.5 * (slot - (len(names) - 1) / 2)
             colour = TINTS[2] if name in TEMPORARY else TINTS[1]
-            box(axes, x - 1.6, top + 0.4, 3.2, 1.4, name, colour)
-            memory, chip = (x, top + 1.8), (x, top + 4.4)
+            box(axes, x - 1.6, top + 4.4, 3.2, 1.4, name, colour)
+            memory, chip = (x, top + 4.4), (x, top + 1.8)
             start, end, ink = (memory, chip, BLUE) if name in reads else (chip, memory, ORANGE)
             arrow(axes, start, end, ink, lw=2.5, mutation_scale=14)
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from grader import budgets, mistakes
@@ -16,6 +17,10 @@ STEPS_LOST = Mistake(
     "A long sum misses some elements, or counts some twice",
     "This sum takes several steps. Each must add to the accumulator (`+=`), and the steps and "
     "chunks must cover every element exactly once.",
+)
+LOW_PRECISION = replace(
+    mistakes.LOW_PRECISION,
+    advice=f"{mistakes.LOW_PRECISION.advice} That includes any that wait in scratch.",
 )
 WRONG_DIM = Mistake(
     "wrong_dim",
@@ -86,7 +91,7 @@ def sum_cases(dim: int) -> list[Case]:
         case(*((3, 5000) if dim else (2500, 5)), trap=STEPS_LOST),
         case(12, 20, strides=(32, 1), trap=mistakes.STRIDES),
         case(12, 20, strides=(1, 12), trap=mistakes.STRIDES),
-        case(20, 40, "float16", trap=mistakes.LOW_PRECISION),
+        case(20, 40, "float16", trap=LOW_PRECISION),
     ]
 
 
@@ -256,7 +261,7 @@ mul_sum_strided = Exercise(
         pair(2500, 5, 0, trap=STEPS_LOST),
         pair(12, 20, 0, b=(1, 12), trap=mistakes.STRIDES),
         pair(12, 20, 1, b=(0, 1), trap=mistakes.STRIDES),
-        pair(20, 40, 0, "float16", trap=mistakes.LOW_PRECISION),
+        pair(20, 40, 0, "float16", trap=LOW_PRECISION),
     ],
     metered=pair(16, 32_768, 1, trap=STEPS_LOST),
     lookalikes=[Lookalike(WRONG_DIM, other_dim)],
