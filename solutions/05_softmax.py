@@ -12,7 +12,8 @@
 # cannot write anything until you have seen the whole row, and by then the start of the row may be
 # gone. Each rung of this ladder is a better answer to that one problem.
 #
-# You need lesson 1: programs, tiles, masks and the roofline.
+# You need only lesson 1, and can come here straight from it. What this lesson borrows from
+# lessons 2 to 4 is recapped as it comes.
 
 # %%
 import torch
@@ -23,10 +24,9 @@ from grader import check, hint, roofline, run
 from grader.figures import l05_softmax as figures
 
 # %% [markdown]
-# ## Three things about rows
+# ## The maximum is not optional
 #
-# **The maximum is not optional.** It cancels between top and bottom, so on paper it changes
-# nothing. In floating point:
+# The maximum cancels between top and bottom, so on paper it changes nothing. In floating point:
 
 # %%
 scores = torch.tensor([100.0, 101.0, 102.0])
@@ -37,22 +37,24 @@ print("with the maximum removed:", shifted.exp() / shifted.exp().sum())
 # %% [markdown]
 # After the shift, the largest term is exactly 1, so the sum can neither overflow nor be zero.
 #
-# **Rows are a stride apart.** A kernel gets a pointer and finds row `r` at `x_ptr + r * stride`.
-# The stride is not always the width: `logits[:, :5]` is a view that shares the memory of `logits`.
+# ## A recap
+#
+# - A **trip** is a whole tensor crossing the bus, in either direction (lesson 2).
+# - Load narrow, compute in float32: `tile.to(tl.float32)` widens, and a store rounds back (lesson 2).
+# - `tl.max(tile, axis=0)` and `tl.sum(tile, axis=0)` reduce a tile to one number. They take in the
+#   masked positions too, so choose that **padding**: `tl.load(..., mask=mask, other=...)` (lesson 4).
+# - Row `r` starts at `x_ptr + r * stride`. In a **view** such as `logits[:, :5]`, which shares
+#   another tensor's memory, that **stride** is not the width (lesson 3).
 
 # %%
 figures.row_stride()
 
 # %% [markdown]
-# **Padding takes part in reductions.** `tl.max(tile, axis=0)` and `tl.sum(tile, axis=0)` reduce a
-# tile to one number, and they see every position, masked or not. A mask only stops the memory access.
-# What a masked position holds is up to you: `tl.load(pointers, mask=mask, other=...)`.
-#
-# > **The rules for every exercise here.** `x` is 2-D, in float32, float16 or bfloat16, with any
-# > number of rows and any row stride. `out` is contiguous and has the same dtype. Values may be
-# > huge, very negative or `-inf` (attention masks use that), but each row has a finite one.
-# > Compute in float32. Python may allocate tensors and launch your kernels, but not compute or
-# > copy.
+# > **The rules for every exercise here.** `x` is 2-D, in float32, float16 or bfloat16, with up to
+# > 65,535 rows. Each row is contiguous, but the row stride can be anything, and offsets fit in 32
+# > bits. `out` is contiguous and has the same dtype. Values may be huge, very negative or `-inf`
+# > (attention masks use that), but each row has a finite one. Compute in float32. Python may
+# > allocate tensors and launch your kernels, but not compute or copy.
 #
 # ## Rung 1: three passes
 #
@@ -66,7 +68,8 @@ figures.trips("row_max", "row_sum", "normalise")
 # ### Exercise: `softmax_three_pass`
 #
 # Rows have any width. The first kernel is done: read it closely, because the other two have the
-# same shape. Fill in their loops.
+# same shape. Fill in their loops. `tl.exp` is the exponential, and `tl.maximum(a, b)` the larger
+# of two values.
 
 
 # %%
@@ -101,7 +104,6 @@ def normalise_kernel(x_ptr, max_ptr, sum_ptr, out_ptr, stride, width, BLOCK: tl.
     row_max, row_sum = tl.load(max_ptr + row), tl.load(sum_ptr + row)
     for start in range(0, width, BLOCK):
         cols = start + tl.arange(0, BLOCK)
-        # A store converts to the tensor's dtype by itself.
         ### BEGIN SOLUTION
         x = tl.load(x_ptr + row * stride + cols, mask=cols < width).to(tl.float32)
         tl.store(out_ptr + row * width + cols, tl.exp(x - row_max) / row_sum, mask=cols < width)
@@ -132,14 +134,14 @@ roofline(softmax_three_pass, "square")
 #
 # About half: four trips where two are needed. Look at the left panel, though. The dot sits close
 # under the roof. These are good kernels, and no tuning will help them. The dot has to move
-# *right*.
+# *right*, to where `kernels_ref` is, this course's library of tuned kernels.
 # </details>
 #
 # ## Rung 2: keep the row
 #
 # Why read `x` three times? Because registers do not outlive a kernel. But an SM has 256 KB of
 # them, and a row of 8,192 floats is 32 KB. Make the tile as wide as the row, load it once, and do
-# everything while you have it. Merging kernels to save trips is called **fusion**.
+# everything while you have it. That is **fusion** (lesson 2): merging kernels to save trips.
 
 # %%
 figures.trips("max, sum and normalise, on a row that stays in registers")
@@ -149,9 +151,9 @@ figures.trips("max, sum and normalise, on a row that stays in registers")
 #
 # Rows are up to 16,384 wide. **Budget:** one launch, and at most 1.05 times the least bytes.
 #
-# One new thing in the launch: a program is run by a team of threads, in groups of 32 called
-# **warps**, and the tile is dealt out among their registers. A thread has at most 255 registers,
-# so a wider tile needs a larger team. `num_warps` sets its size, and the default is 4.
+# The launch has a new setting. A program is run by a team of threads, in **warps** of 32, and a
+# tile is dealt out among their registers (lesson 3). A thread has at most 255 registers, so a
+# wider tile needs more threads. `num_warps` says how many warps, and the default is 4.
 
 
 # %%
@@ -185,9 +187,8 @@ roofline(softmax_fused, "square")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Twice the intensity, so it slides up the slope to about twice the speed. It does the same
-# arithmetic as before, in a shorter kernel, and it is now about as fast as a copy. For rows of
-# this width the job is finished.
+# Twice the intensity, so it slides up the slope to about twice the speed. The code is shorter,
+# and it is now about as fast as a copy. For rows of this width the job is finished.
 # </details>
 #
 # ## Rung 3: a row that does not fit
@@ -214,13 +215,12 @@ figures.running_sum()
 # ### Exercise: `softmax_online`
 #
 # Rows have any width. Complete `max_and_sum`, which updates the pair for each tile. It is a
-# helper: a `triton.jit` function that kernels call, and that the compiler pastes into them. You
-# will use it twice more. **Budget:** at most 1.55 times the least bytes, in tiles of at most
-# 32,768 elements.
+# helper, a `triton.jit` function that kernels call, and you will use it twice more. **Budget:**
+# at most 1.55 times the least bytes, in tiles of at most 32,768 elements.
 #
-# Once the visible cases pass, think about a row whose whole first tile is `-inf`. The maximum so
-# far is then `-inf` too. What is `x - max`? `tl.where(condition, a, b)` picks between two values.
-# If you guard against it, a stretch of nothing but `-inf` should give the pair `(-inf, 0)`.
+# Then think about a row whose whole first tile is `-inf`. The maximum so far is `-inf` too, so
+# what is `x - max`? Guard against that with `tl.where(condition, a, b)`, which picks between two
+# values. A stretch of nothing but `-inf` should give the pair `(-inf, 0)`.
 
 
 # %%
@@ -279,9 +279,8 @@ roofline(softmax_online, "wide")
 # 16 KB fit in L2 with ease, so the second read never reaches the bus. Hundreds of rows of 256 KB
 # do not fit: the start of each is gone before its program comes back for it.
 #
-# That is what the whisker on the dot means. The check counts both the bytes that you *asked for*
-# and the *distinct* bytes in each launch. Real traffic lies between the two, wherever the cache
-# puts it.
+# The dot stands at the *distinct* bytes of each launch, and its whisker runs to the bytes that
+# you *asked for*. Real traffic lies between the two, wherever the cache puts it.
 # </details>
 #
 # ## Interlude: no second pass at all
@@ -298,9 +297,10 @@ roofline(softmax_online, "wide")
 # `out` has one element for each row of `x`. Rows have any width. **Budget:** at most 1.05 times
 # the least bytes, in tiles of at most 32,768 elements. `tl.log` is the natural logarithm.
 #
-# One more demand, for this exercise alone: **rows may start more than 2³¹ elements into `x`.**
-# That is an ordinary size here: 17,000 tokens times a vocabulary of 128,000. Program numbers and
-# strides are 32-bit integers, and their product silently wraps around. `.to(tl.int64)` converts.
+# For this exercise alone, offsets outgrow 32 bits: **rows may start more than 2³¹ elements into
+# `x`.** That is an ordinary size here: 17,000 tokens times a vocabulary of 128,000. Program
+# numbers and strides are 32-bit integers, and their product silently wraps around.
+# `.to(tl.int64)` converts.
 
 
 # %%
@@ -345,15 +345,15 @@ roofline("logsumexp")
 figures.busy_sms()
 
 # %% [markdown]
-# A single SM cannot keep the bus busy. Each load takes most of a microsecond to come back, and an
-# SM can have only so many under way. Full bandwidth takes all of them.
+# This is lesson 4's trouble, **too few programs**. Each load takes most of a microsecond to come
+# back, so it takes a crowd of programs on every SM to keep the bus busy.
 #
 # So cut each row into chunks, with a program for each. A chunk gives a pair, and pairs merge by
 # the repair that you already know: bring each sum to the common maximum, then add.
 #
 # But programs cannot wait for each other. They run in any order, and the one that you wait for
-# may be unable to start until you have finished. The simple way to say "after all of these" is to
-# end the kernel and launch another.
+# may be unable to start until you have finished. So work in two stages: one launch leaves the
+# pairs in **scratch**, a temporary tensor, and a second merges them.
 
 # %%
 figures.split_and_merge()
@@ -361,10 +361,10 @@ figures.split_and_merge()
 # %% [markdown]
 # ### Exercise: `softmax_split`
 #
-# Rows have any width. The grid now has two dimensions: `tl.program_id(0)` is the chunk and
-# `tl.program_id(1)` the row. `maxes` and `sums` are contiguous, `rows × chunks`. Fill in how a
-# chunk's pair is stored, and how a row's pairs are merged into `row_max` and `row_sum`. `PAIRS`
-# is `chunks` rounded up to a power of two.
+# Rows have any width. The grid is `(chunks, rows)`, with a program for each chunk of each row,
+# and `tl.num_programs(0)` is its first size. `maxes` and `sums` are contiguous, `rows × chunks`.
+# Fill in how a chunk's pair is found and stored, and how a row's pairs are merged into `row_max`
+# and `row_sum`. `PAIRS` is `chunks` rounded up to a power of two.
 #
 # **Budget:** on 2 × 524,288, the work must be spread as if over at least 50 equal programs, and
 # stay within 1.55 times the least bytes.
@@ -428,9 +428,9 @@ roofline(softmax_split, "few")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Nearer 20. This time the dot moved *up*: the same traffic, but on every SM and not on four. A
-# dot far below the roof always means idle hardware, and too few programs is the first thing to
-# suspect.
+# Nearer 20. This time the dot moved *up*: the same traffic, but on every SM and not on four. (It
+# also stands further left, because a second launch's reads count as distinct.) A dot far below
+# the roof always means idle hardware, and too few programs is the first thing to suspect.
 # </details>
 #
 # ## The whole ladder
@@ -442,7 +442,7 @@ roofline(softmax_split)
 # No rung wins everywhere, so a library picks by shape: keep the row if it fits, and split it if
 # there are too few. Two ideas carry over to the rest of the course. Count trips before anything
 # else. And when a result seems to need all of the data at once, look for a small summary that can
-# be merged. FlashAttention is this lesson's pair, carried through a matrix product.
+# be merged. FlashAttention (lesson 13) is this lesson's pair, carried through a matrix product.
 #
 # One gap remains. On wide rows your best kernel reads `x` twice, and `kernels_ref` reads it once.
 # It gets several SMs to hold one row between them and swap their pairs directly, without ending

@@ -4,7 +4,6 @@ from matplotlib.figure import Figure
 from grader.figures.style import (
     BLUE,
     GREY,
-    INK,
     ORANGE,
     PALE,
     TINTS,
@@ -83,13 +82,7 @@ def busy_sms() -> Figure:
         label(axes, x, 1, f"{title}: {busy} of {sms} SMs at work", weight="bold")
         for sm in range(sms):
             colour = TINTS[sm * 4 // busy] if sm < busy else PALE
-            box(
-                axes,
-                x + sm % 22,
-                2 + sm // 22,
-                colour=colour,
-                ec=INK if sm < busy < sms else "white",
-            )
+            box(axes, x + sm % 22, 2 + sm // 22, colour=colour)
     return sheet
 
 

@@ -24,8 +24,7 @@ ZERO_AS_MAX = Mistake(
 PADDING = Mistake(
     "padding",
     "The padding is counted as part of the row",
-    "A masked load gives 0 unless told otherwise, and exp(0 - max) is not 0. Load with "
-    "`other=-float('inf')`.",
+    "The masked positions hold 0, and exp(0 - max) is not 0. Load with `other=-float('inf')`.",
 )
 RESCALE = Mistake(
     "rescale",
@@ -37,7 +36,7 @@ MINUS_INFINITY = Mistake(
     "minus_infinity",
     "A stretch of -inf turns the row into NaN",
     "While a maximum is still -inf, x - max is -inf - -inf, which is NaN. Subtract a finite "
-    "number in its place.",
+    "number in its place, but keep -inf as the maximum: the real one may be far below 0.",
 )
 COLUMNS = Mistake(
     "first_tile_only",
@@ -204,7 +203,7 @@ softmax_online = Exercise(
     "triton",
     spec=softmax,
     cases=[*short_rows(), rows(2, 20_000, about="rising values", values=rising, trap=RESCALE)],
-    metered=rows(2, 70_000, trap=COLUMNS),
+    metered=rows(1, 70_000, trap=COLUMNS),
     lookalikes=padded_with_zeros(softmax),
     budgets=[TWO_READS, FITS_IN_REGISTERS],
     ladder=SOFTMAX,
@@ -228,7 +227,7 @@ logsumexp = Exercise(
         *short_rows(reduced=True),
         rows(2, 20_000, about="rising values", values=rising, trap=RESCALE, reduced=True),
     ],
-    metered=rows(2, 70_000, trap=COLUMNS, reduced=True),
+    metered=rows(1, 70_000, trap=COLUMNS, reduced=True),
     lookalikes=[
         Lookalike(
             Mistake(
@@ -259,7 +258,11 @@ softmax_split = Exercise(
     "softmax_split",
     "triton",
     spec=softmax,
-    cases=[*short_rows(), rows(2, 50_000, about="rising values", values=rising, trap=RESCALE)],
+    cases=[
+        *short_rows(),
+        rows(2, 50_000, about="rising values", values=rising, trap=RESCALE),
+        rows(1, 40_000, about="values near -2,000", values=very_negative, trap=ZERO_AS_MAX),
+    ],
     metered=rows(2, 524_288, trap=COLUMNS),
     lookalikes=padded_with_zeros(softmax),
     budgets=[

@@ -4,9 +4,14 @@ from grader import mistakes
 from grader.lessons import l05_softmax as lesson
 
 
+def masked_and_negative(draw, count, width):
+    """Far enough below 0 that a guard's stand-in for -inf cannot serve as the maximum."""
+    return lesson.mostly_minus_infinity(draw, count, width) - 200
+
+
 def cases(widest, reduced=False):
     rows = partial(lesson.rows, reduced=reduced)
-    masked = {"about": "mostly -inf", "values": lesson.mostly_minus_infinity}
+    masked = {"about": "mostly -inf", "values": masked_and_negative}
     return [
         rows(1, 1),
         rows(19, 129, "bfloat16"),

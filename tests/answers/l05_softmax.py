@@ -4,6 +4,7 @@ ZERO_PADDING = {'other=-float("inf")': "other=0.0"}
 NO_STRIDE = {"x.stride(0)": "width"}
 NO_RESCALE = {"row_sum * tl.exp(row_max - shift)": "row_sum"}
 NO_GUARD = {'tl.where(new_max == -float("inf"), 0.0, new_max)': "new_max"}
+GUARD_AS_MAX = {"row_max = new_max": "row_max = shift"}
 
 WRONG = [
     Wrong("softmax_three_pass", "pads with 0", "padding", ZERO_PADDING),
@@ -25,6 +26,7 @@ WRONG = [
     Wrong("softmax_online", "three passes", "budget_bytes", start="softmax_three_pass"),
     Wrong("softmax_online", "no rescaling", "rescale", NO_RESCALE),
     Wrong("softmax_online", "no guard for -inf", "minus_infinity", NO_GUARD),
+    Wrong("softmax_online", "keeps the guard's 0", "minus_infinity", GUARD_AS_MAX),
     Wrong(
         "softmax_online",
         "this tile's maximum only",
@@ -49,5 +51,11 @@ WRONG = [
     Wrong("softmax_split", "adds the sums", "rescale", {" * tl.exp(maxes - row_max)": ""}),
     Wrong("softmax_split", "rows share slots", "race", {" + row * chunks": ""}),
     Wrong("softmax_split", "no guard for -inf", "minus_infinity", NO_GUARD),
+    Wrong(
+        "softmax_split",
+        "pads the maxima with 0",
+        "zero_as_max",
+        {'< chunks, other=-float("inf")': "< chunks, other=0.0"},
+    ),
     Wrong("softmax_split", "no mask on the pairs", "out_of_bounds", {"< chunks": "< PAIRS"}),
 ]
