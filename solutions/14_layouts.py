@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 14. Layouts: index arithmetic as a value
 #
-# Look back at your attention kernel and count the lines that compute attention. There are about
-# five. The rest work out *where*: which tile this program takes, where its head begins, how far it
+# Look back at your attention kernel and count the lines that compute attention. There are only a
+# few. The rest work out *where*: which tile this program takes, where its head begins, how far it
 # is to the next row. Triton at least hid the last step, which thread holds which element.
 #
 # The kernels ahead cannot leave that to a compiler, because the hardware has opinions. One thread
@@ -98,7 +98,7 @@ def four_layouts():
     windows = cute.make_layout((3, 4), stride=(1, 1))
     display(draw(default=default, padded=padded, broadcast=broadcast, windows=windows))
     print("cosizes:", [cute.cosize(layout) for layout in (default, padded, broadcast, windows)])
-    print("padded at coordinate (1, 2):", padded((1, 2)), "and at index 7:", padded(7))
+    print("padded at coordinate (2, 1):", padded((2, 1)), "and at index 5:", padded(5))
 
 
 four_layouts()
@@ -119,12 +119,14 @@ figures.packed_heads()
 # Attention wants Q as `(head, token, element)`. Return that layout, over the packed memory.
 #
 # > **How layouts are judged.** As functions: yours passes if it takes the same coordinates to the same
-# > offsets, however it is written. If it does not, you see both side by side. The check calls your
-# > function within a trace, so all its arguments are known numbers.
+# > offsets, however it is written. If it does not, you see both side by side.
+# >
+# > Your function needs no `@cute.jit`, because `check` and `run` call it from within a trace. Try it
+# > with `run`, or from a `@cute.jit` function of your own. Never return a layout *out of* such a
+# > function: it is gone when its trace ends, and even printing it then can crash Python.
 
 
 # %%
-@cute.jit
 def split_heads(heads, tokens, dim):
     ### BEGIN SOLUTION
     return cute.make_layout((heads, tokens, dim), stride=(dim, 3 * heads * dim, 1))
@@ -171,7 +173,6 @@ modes_within_modes()
 
 
 # %%
-@cute.jit
 def shared_heads(group, kv_heads, tokens, dim):
     ### BEGIN SOLUTION
     shape = (group, kv_heads), tokens, dim
@@ -203,6 +204,8 @@ run(shared_heads, 2, 2, 3, 4)
 figures.merging()
 
 # %% [markdown]
+# Each colour is one run of the first mode.
+#
 # ### Exercise: `merge_modes`
 #
 # Return the shortest list of modes that gives the same offset at every index. Work out from the
@@ -253,12 +256,12 @@ coalescing()
 # ### Exercise: `widest_load`
 #
 # A thread is to load all elements of a layout in index order, `width` at a time. One instruction
-# moves 1, 2, 4, 8 or 16 bytes. They must be neighbours, in rising order, and their address must be a
-# multiple of their number. Return the largest `width`, in elements, that suits *every* load, with
+# moves 1, 2, 4, 8 or 16 bytes. Its elements must be neighbours, in rising order, and the first one's
+# offset must be a multiple of `width`. Return the largest `width`, in elements, that suits *every* load, with
 # none left over.
 #
 # Offset 0 is aligned to 16 bytes, and `itemsize` is 1, 2, 4 or 8. The layout has at least two
-# elements, and may not be coalesced.
+# elements, and nobody has coalesced it.
 
 
 # %%
@@ -324,7 +327,6 @@ figures.dealing()
 
 
 # %%
-@cute.jit
 def deal_row(row, threads, width):
     ### BEGIN SOLUTION
     turns = cute.size(row) // (threads * width)
@@ -428,6 +430,9 @@ figures.stamping()
 # copies fit in: `2:2`. With that gap filled, the mode `2:4` covers a stretch of 8, and two of those
 # make 16: `2:8`.
 #
+# This works only if each stride is a multiple of the stretch before it. The pattern `(2,2):(1,3)`
+# covers 0, 1, 3 and 4, and no copy of it fits into the hole at 2.
+#
 # ### Exercise: `fill_gaps`
 #
 # Return the modes of the complement in `total`, so that its offsets rise. The pattern's modes come in
@@ -492,7 +497,6 @@ figures.rotary()
 
 
 # %%
-@cute.jit
 def rotary_pairs(row, dim):
     ### BEGIN SOLUTION
     return cute.logical_divide(row, cute.make_layout(2, stride=dim // 2))
@@ -539,7 +543,7 @@ tiling()
 #
 # Lesson 11 sped up a matmul by changing only the order in which programs take their tiles: down a
 # band of rows, then across, and only then on to the next band. It took several lines of `//` and
-# `%`. But an order is a pick.
+# `%`. But an order is a pick. Each square below is a tile, with the number of its program.
 
 # %%
 figures.launch_orders()
@@ -551,7 +555,6 @@ figures.launch_orders()
 
 
 # %%
-@cute.jit
 def banded_corners(matrix, tile, band):
     ### BEGIN SOLUTION
     corners = cute.zipped_divide(matrix, tile)[1]
@@ -572,11 +575,11 @@ check(banded_corners)
 # lists the free places for copies, and a second layout, the arrangement, picks from that list. So the
 # arrangement's strides count in whole blocks.
 #
-# `logical_product` gives `(position in the block, which copy)`, just as a division does. The other two
-# regroup the same modes, so that the result takes `(row, column)`.
+# `logical_product` gives `(position in the block, which copy)`, just as a division does.
+# `blocked_product` and `raked_product` regroup the same modes, so that they take `(row, column)`.
 #
-# **Predict.** One of the two keeps each copy in one piece, and the other spreads it out. In that one,
-# how far apart are the columns of a copy?
+# **Predict.** The blocked product keeps each copy in one piece, and the raked one spreads it out.
+# How far apart does it put a copy's two columns?
 
 
 # %%
@@ -601,8 +604,8 @@ multiplying()
 #
 # ### Exercise: `blocked_buffer`
 #
-# Hopper's tensor cores read their operands from shared memory in blocks. The plainest kind is 8 × 8
-# 16-bit numbers in 128 bytes that lie together. A fast matmul also keeps several **stages**, whole
+# Hopper's tensor cores read their operands from shared memory in blocks. The plainest kind is 8 rows of
+# 16 bytes, all 128 in one piece. A fast matmul also keeps several **stages**, whole
 # tiles one after another, so that it can fill one while it multiplies another.
 #
 # Return the layout from `(row, column, stage)` to an offset. `block` has two modes, in any order of
@@ -611,7 +614,6 @@ multiplying()
 
 
 # %%
-@cute.jit
 def blocked_buffer(block, rows, columns, stages):
     ### BEGIN SOLUTION
     down, across = rows // cute.size(block[0]), columns // cute.size(block[1])

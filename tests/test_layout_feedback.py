@@ -109,6 +109,12 @@ def test_each_tile_has_one_colour():
     assert colours[0] == colours[1] != colours[2] == colours[3]
 
 
+def test_a_tile_that_hangs_into_the_next_row_is_marked():
+    matrix = PlainLayout((2, 3), (3, 1))
+    panel = figures.tiling_panel(matrix, traced(cute.zipped_divide, matrix, (2, 2)))
+    assert texts(panel) == [["0", "1", "2"], ["3+", "4", "5"]]
+
+
 @pytest.mark.parametrize("given", [None, PlainLayout((4096, 4096), (1, 4096))])
 def test_what_cannot_be_drawn_is_refused(given):
     with pytest.raises(UsageError):

@@ -120,7 +120,7 @@ def stamping() -> Figure:
     """The pattern (2,2):(1,4), stamped at offsets 0, 2, 8 and 10, covers 16 offsets once each."""
     pattern, starts = PlainLayout((2, 2), (1, 4)), PlainLayout((2, 2), (2, 8))
     sheet, axes = canvas(27, 6.4)
-    everything = {}
+    everything: dict[int, int] = {}
     for n, start in enumerate(starts.offsets()):
         tints = {start + offset: n for offset in pattern.offsets()}
         everything |= tints

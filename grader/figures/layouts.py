@@ -4,6 +4,7 @@ Each function takes a `PlainLayout` and returns an image, or takes a CuTe DSL la
 `@cute.jit`, where the image is passed to `display`.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -98,15 +99,20 @@ def draw(*layouts: Any, **named: Any) -> Figure:
 
 def tiling_panel(matrix: Any, divided: Any) -> Panel:
     whole, tiles = _read(matrix), _two_modes(divided, "the position in a tile, and the tile")
-    tile_of = {offset: i // size(tiles.shape[0]) for i, offset in enumerate(tiles.offsets())}
-    squares = [(str(n), _tint(tile_of[n]) if n in tile_of else PALE) for n in whole.offsets()]
+    reached = defaultdict(set)
+    for index, offset in enumerate(tiles.offsets()):
+        reached[offset].add(index // size(tiles.shape[0]))
+    squares = [
+        (f"{n}{'+' * (len(reached[n]) > 1)}", _tint(*reached[n]) if len(reached[n]) == 1 else PALE)
+        for n in whole.offsets()
+    ]
     return f"{whole}, coloured by tile", as_rows(squares, whole.shape)
 
 
 @illustration
 def draw_tiling(matrix: Any, divided: Any) -> Figure:
     """A matrix's offsets with one colour for each tile, and the divided layout, in which each
-    tile is a column."""
+    tile is a column. A plus marks an offset that several tiles reach."""
     in_place, tiles = tiling_panel(matrix, divided), _read(divided)
     squares = [(str(n), _tint(i // size(tiles.shape[0]))) for i, n in enumerate(tiles.offsets())]
     return panels(in_place, (str(tiles), as_rows(squares, tiles.shape)))

@@ -29,7 +29,7 @@ NOT_A_LAYOUT = Mistake(
 LAYOUT_SHAPE = Mistake(
     "layout_shape",
     "The layout takes other coordinates than the statement asks for",
-    "Count its modes, which are the outermost parts of its shape, and compare the size of each.",
+    "Each number of a coordinate needs one mode of the right size. Nest modes that share one.",
 )
 LAYOUT_OFFSETS = Mistake(
     "layout_offsets",
@@ -100,6 +100,9 @@ def judge_layout(
             f"`{layout}` sends {written(coordinate(index, want.shape))} to {layout.at(index)}, "
             f"which should go to {want.offsets[index]}."
         )
+    elif not isinstance(want.shape, tuple):
+        mistake = known or LAYOUT_SHAPE
+        detail = f"`{layout}` has size {layout.size:,}, and should have size {want.shape:,}."
     else:
         mistake = known or LAYOUT_SHAPE
         detail = f"`{layout}` does not take the coordinates of the shape {written(want.shape)}."

@@ -249,7 +249,7 @@ EXERCISES = [
         points=1,
         cases=[
             given("one mode", modes=[(5, 3)], index=4),
-            given("two modes", modes=[(2, 10), (5, 1)], index=7),
+            given("two modes", modes=[(3, 10), (5, 1)], index=8),
             given("three modes", modes=[(2, 100), (3, 1), (4, 10)], index=15),
             given("a stride of 0", modes=[(3, 0), (4, 2)], index=7),
         ],
