@@ -32,8 +32,8 @@ torch.topk(torch.tensor([[0.5, 2.0, -1.0, 2.0, 1.5]]), k=3)
 #
 # ## Rung 1: take the maximum, k times
 #
-# You have one tool that looks across a tile: the reduction. Hold the row in registers, find its
-# maximum, strike that position out, and repeat.
+# A reduction finds one winner. So hold the row in registers, find its maximum, strike that position
+# out, and repeat.
 
 # %%
 figures.strike_out()
@@ -124,10 +124,10 @@ figures.float_order()
 # they run backwards. Both faults are easy to mend: lift the positive half to the top of the range,
 # and turn the negative half over into the bottom.
 #
-# Then shift the result left by 23 bits and put the column in the space. That is a **key**. Keys
-# compare as their values do, no two in a row are equal, and `key & 0x7FFFFF` says where each came
-# from. (Some libraries save the wider integer by writing the column over the float's lowest bits.
-# They can then pick the wrong one of two close values.)
+# Then shift the result left, in an int64, and put the column in the space: 23 bits will number 8
+# million columns. That is a **key**. Keys compare as their values do, no two in a row are equal,
+# and `key & 0x7FFFFF` says where each came from. (Some libraries save the wider integer by writing
+# the column over the float's lowest bits. They can then pick the wrong one of two close values.)
 #
 # ### Exercise: `topk_keys`
 #
@@ -199,13 +199,14 @@ figures.network()
 # %% [markdown]
 # ### Exercise: `topk_bitonic`
 #
-# Rows are up to 2,048 wide. Write the two kinds of layer.
+# Rows are up to 2,048 wide. Write the two kinds of layer. The check's first case is the row in the
+# figure.
 #
 # - `exchange`: position `i` meets position `i ^ GAP`, whose key `partner` fetches for you. Runs are
-#   `RUN` long. Runs 0, 2, 4, … are being sorted to fall, and the others to rise. For a power of two,
-#   `(i & GAP) == 0` says that `i` is in an even-numbered group of that size.
-# - `winners`: runs 0 and 1 give their `K` winners, then runs 2 and 3, and so on, in a tile of half
-#   the size. `partner` shows how `tl.reshape` can put two runs on an axis of their own.
+#   `RUN` long. Runs 0, 2, 4, … are being sorted to fall, and the others to rise. For a power of two
+#   `n`, `(i & n) == 0` says that `i` is in an even-numbered group of `n` positions.
+# - `winners`: runs 0 and 1 give their `K` winners, then runs 2 and 3, and so on, in a 1-D tile of
+#   half the size. `partner` shows how `tl.reshape` can put two runs on an axis of their own.
 #
 # `tl.static_range` is a loop that the compiler unrolls, so its counter is a constexpr and the tile
 # may change size. **Budget:** for `k` = 128, at most 100 reductions for a row of 512. Each
@@ -379,9 +380,11 @@ figures.radix_passes()
 #
 # ### Exercise: `topk_radix`
 #
-# Rows are up to 2²³ wide. `find_bar` keeps three things: `prefix`, the digits chosen so far, as a
-# number; `above`, how many keys are certainly in; and `undecided`, how many start with `prefix`.
-# Fill in the counting, and then the choice of the next digit, which updates all three.
+# Rows are up to 2²³ wide, and the list has `ROOM` for 512 keys. (A bar that is too low overfills
+# it, which shows up as a bad store in `append`.) `find_bar` keeps three things: `prefix`, the
+# digits chosen so far, as a number; `above`, how many keys are certainly in; and `undecided`, how
+# many start with `prefix`. Fill in the counting, and then the choice of the next digit, which
+# updates all three.
 #
 # `tl.histogram(tile, 32, mask=mask)` counts how often each of 0 to 31 occurs where the mask is
 # true. Its tile must be **int32**. `tl.cumsum(..., reverse=True)` adds up from the far end.

@@ -148,6 +148,12 @@ def neighbours(draw: Draw, count: int, width: int) -> torch.Tensor:
     return x
 
 
+def tiers(draw: Draw, count: int, width: int) -> torch.Tensor:
+    """Five values, equally common. Each digit of the keys parts one more from the rest."""
+    levels = 1 + torch.tensor([2.0**-1, 2.0**-6, 2.0**-11, 2.0**-16, 0])
+    return levels[draw.rand(count, width).argsort() % len(levels)]
+
+
 def rows(
     count: int,
     width: int,
@@ -315,6 +321,7 @@ topk_radix = Exercise(
         rows(2, 21, 3, about="all negative", values=negative),
         rows(2, 5000, 6, about="neighbouring floats", values=neighbours),
         rows(1, 5000, 6, about="ties", values=ties),
+        rows(1, 1250, 256, about="most winners are settled early", values=tiers),
     ],
     metered=rows(1, 40_000, 32),
     budgets=[

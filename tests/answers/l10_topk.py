@@ -38,6 +38,7 @@ WRONG = [
     Wrong(
         "topk_radix", "a 64-bit histogram", "exception", {"(head & 31).to(tl.int32)": "head & 31"}
     ),
+    Wrong("topk_radix", "forgets those above", "out_of_bounds", {"= above + tl.cum": "= tl.cum"}),
     Wrong("topk_radix", "from the bottom", "padding", {", reverse=True": ""}),
     Wrong("topk_radix", "forgets the prefix", "out_of_bounds", {"prefix * 32 +": "prefix * 0 +"}),
 ]
