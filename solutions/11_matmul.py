@@ -92,10 +92,10 @@ roofline(matmul_naive, "square")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# One multiplication and one addition for each two-byte element: 1 FLOP per byte, where the op has
-# 1,400. Each of the 4,096 rows reads all of `b` for itself, which makes 137 GB of loads
-# for a 100 MB problem. It is hundreds of times too slow, and no tuning of its loads will help. It
-# has to make fewer.
+# One multiplication and one addition for each two-byte element: 1 FLOP per byte (the far end of the
+# whisker), where the op has 1,400. Each of the 4,096 rows reads all of `b` for itself, which makes
+# 137 GB of loads for a 100 MB problem. It is hundreds of times too slow, and no tuning of its loads
+# will help. It has to make fewer.
 # </details>
 #
 # ## Rung 2: tiles, and tensor cores
@@ -223,10 +223,10 @@ roofline(matmul_tiled, "vocabulary")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The square one reaches about three quarters, and the wide one less than half. Programs that run at the same time want many of
-# the same tiles. One of them pays for the trip over the bus, and the others find the tile in L2.
-# So the cache is supplying the rest of the reuse, by luck. On the wide product the luck runs
-# out, and the next rung is about why.
+# The square one reaches about three quarters, and the wide one less than half. Programs that run at
+# the same time want many of the same tiles. One of them pays for the trip over the bus, and the
+# others find the tile in L2. So the cache is supplying the rest of the reuse, by luck. On the wide
+# product the luck runs out, and the next rung is about why.
 # </details>
 #
 # ## Rung 3: an L2-friendly order
@@ -258,8 +258,8 @@ figures.orders()
 # and the last band may be short. `tl.minimum` works on single numbers too.
 #
 # The check uses a scale model: it passes `tile=16`, so keep that argument and honour it.
-# **Budget:** on an output of 16 × 16 tiles, with a program for each and waves of 32, a wave reads at most 15
-# distinct strips on average. Row by row it would be 18.
+# **Budget:** on an output of 16 × 16 tiles, with a program for each and waves of 32, a wave reads
+# at most 15 distinct strips on average. Row by row it would be 18.
 
 
 # %%
@@ -302,10 +302,9 @@ roofline(matmul_l2_order, "vocabulary")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The square one gains nothing, and may lose a few per cent. Its rows are 32 tiles long, so a wave
+# The square one gains nothing, and even loses a little. Its rows are 32 tiles long, so a wave
 # already covered several of them. The wide one catches up with it, for three lines of integer
-# arithmetic. From here on the
-# bus is no longer what holds a large product back.
+# arithmetic. From here on the bus is no longer what holds a large product back.
 # </details>
 #
 # ## Rung 4: let the machine choose
@@ -320,7 +319,7 @@ roofline(matmul_l2_order, "vocabulary")
 # | `num_warps` | room for a larger accumulator: `BLOCK_M × BLOCK_N / (32 × num_warps)` registers a thread, best kept to 128 | fewer programs fit on an SM |
 #
 # Worse, the best choice depends on the shape. A model that is generating text for 64 users
-# multiplies just 64 rows by each weight matrix.
+# multiplies just 64 rows by each weight matrix. Below, each square is an SM.
 
 # %%
 figures.few_tokens()
@@ -349,7 +348,8 @@ figures.few_tokens()
 #
 # **Budget:** at least three different configurations. Only a GPU can tell which is fastest, so
 # the check does not grade your choice. But any of them might win somewhere, so each must be
-# right: the cases take turns with your first six.
+# right: the cases take turns with your first six. (So with no GPU, your modelled bar is for
+# whichever had the turn, not for the winner.)
 
 
 # %%
@@ -389,10 +389,10 @@ roofline(matmul_autotuned, "few tokens")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The one with 64 rows. No element of `b` can be used more than 64 times. That product is memory-bound,
-# like everything before this lesson, and the old rule applies: get every SM pulling. Small tiles
-# do. The square product goes the other way, to the largest tile that fits. One kernel now covers
-# both, at the price of a pause at each new shape.
+# The one with 64 rows. No element of `b` can be used more than 64 times. That product is
+# memory-bound, like softmax, and the old rule applies: get every SM pulling. Small tiles do. The
+# square product goes the other way, to the largest tile that fits. One kernel now covers both, at
+# the price of a pause at each new shape.
 # </details>
 #
 # ## Rung 5: programs that stay
@@ -420,8 +420,9 @@ figures.persistent()
 # tiles under way at any moment should have neighbouring numbers. (The check cannot tell which you
 # picked.)
 #
-# **Budget:** on a product of more than 132 tiles, at most 132 programs, with the work spread as
-# if over at least 50 equal ones. With no GPU, `get_device_properties` answers as an H100 would.
+# **Budget:** on a product of more than 132 tiles, at most 132 programs, with the work spread as if
+# over at least 50 equal ones, and each tile stored once. With no GPU, `get_device_properties`
+# answers as an H100 would.
 
 
 # %%
@@ -490,7 +491,7 @@ figures.copy_engine()
 # x_tiles = TensorDescriptor.from_tensor(x, [64, 128])    # on the host
 #
 # tile = x_tiles.load([top, left])      # x[top : top + 64, left : left + 128]
-# x_tiles.store([top, left], tile)
+# x_tiles.store([top, left], tile)      # converts to the dtype of x
 # ```
 #
 # There are no masks. The engine knows the shape, so it loads zeros past the edge and stores
@@ -500,9 +501,9 @@ figures.copy_engine()
 # ### Exercise: `matmul_descriptors`
 #
 # **Here `K` and `N` are multiples of 8.** This time the whole kernel is yours: the last rung's loop
-# over tiles, with a main loop and a store inside it. **Budget:** compiled for an H100, the kernel both loads and
-# stores with the copy engine. (On older GPUs Triton turns descriptors back into masked loads, so
-# this runs there, but slowly.)
+# over tiles, with a main loop and a store inside it. **Budget:** compiled for an H100, the kernel
+# both loads and stores with the copy engine. (On older GPUs Triton turns descriptors back into
+# masked loads, so this runs there, but slowly.)
 
 
 # %%
@@ -541,7 +542,7 @@ check(matmul_descriptors)
 
 # %% [markdown]
 # **Predict.** The same bytes, the same FLOPs, the same order. The grey PyTorch bar is cuBLAS,
-# NVIDIA's own library. How near it do you get?
+# NVIDIA's own library. How near do you get?
 
 # %%
 roofline(matmul_descriptors, "square")

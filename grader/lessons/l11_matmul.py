@@ -92,6 +92,17 @@ def strips_per_wave(seen: Traffic, arguments: Arguments) -> float:
     return seen.total("wave_bytes") / strip_bytes / waves
 
 
+def stores(name: str, at_most: float, advice: str) -> Budget:
+    return Budget(
+        "stores",
+        f"bytes stored, against the size of `{name}`",
+        lambda seen, arguments: seen.total("store_bytes") / arguments[name].nbytes,
+        at_most,
+        advice,
+        unit="×",
+    )
+
+
 MATMUL = Ladder(
     "matmul",
     workloads={
@@ -266,6 +277,7 @@ matmul_persistent = Exercise(
             "Launch at most one program for each SM, and let each loop over tiles.",
         ),
         budgets.parallelism(50, "Every SM needs a program, and each about as many tiles."),
+        stores("out", 1, "Several programs make the same tile. Step by the size of the grid."),
     ],
     ladder=MATMUL,
     workloads=["square", "shallow"],

@@ -71,6 +71,12 @@ WRONG = [
         "unwritten",
         {"tiles_m * tiles_n, tl.num": "min(tiles_m * tiles_n, 132), tl.num"},
     ),
+    Wrong(
+        "matmul_persistent",
+        "too short a step",
+        "budget_stores",
+        {"tl.num_programs(0)": "tl.cdiv(tl.num_programs(0), 2)"},
+    ),
     Wrong("matmul_persistent", "one program", "budget_parallelism", {"min(tiles, sms)": "1"}),
     Wrong(
         "matmul_descriptors",
