@@ -10,8 +10,8 @@
 # between products while they stand idle. A matmul kernel has three parts: **choose a tile, run
 # the main loop, do something with the result.** In this lesson the middle one never changes.
 #
-# You need lesson 11, atomics from lesson 4, `torch.autograd.Function` from lesson 6, and
-# scans from lesson 9.
+# You need lesson 11, atomics from lesson 4, `torch.autograd.Function` from lesson 6, `find_tile`
+# from lesson 8, and scans from lesson 9.
 
 # %%
 import torch
@@ -81,9 +81,9 @@ def persistent_grid(x, rows, cols):
 #
 # ## The epilogue
 #
-# The first layer of a transformer's MLP is `gelu(x @ w + bias)`. As separate kernels, the product
-# is written out, read back, changed a little, and written out again. That matrix is the widest in
-# the block, four times the size of `x`.
+# A transformer's **MLP** is two products with an activation between them. Its first layer is
+# `gelu(x @ w + bias)`. As separate kernels, the product is written out, read back, changed a
+# little, and written out again. That matrix is wide, usually four times the size of `x`.
 #
 # But when the main loop ends, the tile is sitting in registers, in float32. Whatever you do to it
 # before the store costs no trip. That part of the kernel is called the **epilogue**, and it is
@@ -103,7 +103,8 @@ figures.epilogue()
 #
 # Write `activation(a @ b + bias)` to `out`. `bias` has one entry for each column, and `activation`
 # is `"gelu"`, `"leaky_relu"` or `None`. An `if` on a constexpr is settled by the compiler, so each
-# activation gets a kernel of its own with no branch in it.
+# activation gets a kernel of its own with no branch in it. Tiles have no `**`, so multiply the cube
+# out.
 #
 # The launcher can also leave the bias out, and save `z`, the values before the activation. The
 # check uses neither yet. **Budget:** store at most 1.05 times the bytes of `out`.
@@ -200,9 +201,8 @@ figures.mlp()
 # ### Exercise: `matmul_epilogue_backward`
 #
 # With `dh = a @ b`, write `dz = dh * slope(z)` and `dbias`, the column sums of `dz`. `activation`
-# is `"gelu"` or `"leaky_relu"`. `dbias` is float32, and the launcher zeroes it.
-# Results may be off by 1% of a tensor's typical
-# size, so you may sum `dz` before or after rounding it.
+# is `"gelu"` or `"leaky_relu"`. `dbias` is float32, and the launcher zeroes it. Results may be off
+# by 1% of a tensor's typical size, so you may sum `dz` before or after rounding it.
 #
 # **Budget:** store at most 1.5 times the bytes of `dz`, atomics included.
 
@@ -278,8 +278,8 @@ roofline(matmul_epilogue_backward)
 # Rounding adds up from layer to layer, so results may be off by 3% of a tensor's typical
 # size.
 #
-# The forward pass is done. Write the backward pass. **Budget:** six launches for both together,
-# one for each product.
+# The forward pass is done. Write the backward pass, which returns the gradients in the order of
+# `forward`'s arguments. **Budget:** six launches for both together, one for each product.
 
 
 # %%
@@ -421,9 +421,9 @@ figures.groups()
 # count them, but it knows a bound: each group adds at most one partial tile. It launches that
 # many, and the spare programs do nothing.
 #
-# Each program then has to find its own group. A search would be a chain of loads, each waiting
-# for the last. But the whole table fits in one tile, and there "find" is a comparison and a sum:
-# **your group's number is the number of groups that end before you begin.**
+# Each program then has to find its own group. This is lesson 8's `find_tile`, except that the
+# kernel must also work out where each group's tiles end. Then **your group's number is the number
+# of groups whose tiles all come before yours.**
 #
 # ### Exercise: `grouped_matmul`
 #

@@ -9,7 +9,7 @@ from grader import budgets, mistakes
 from grader.cases import Arguments, Buffer, Case, Draw
 from grader.exercise import Budget, Exercise, Ladder, Lookalike
 from grader.lazy import spec, torch
-from grader.lessons.l11_matmul import flops
+from grader.lessons.l11_matmul import flops, stores
 from grader.mistakes import Mistake
 
 LARGE_Z = Mistake(
@@ -25,6 +25,11 @@ BIAS_BY_ROW = Mistake(
     "bias_by_row",
     "The bias is added along the wrong axis",
     "It has one entry for each column. Load it at `cols`, and it broadcasts down the rows.",
+)
+BIAS_BY_TILE = Mistake(
+    "bias_by_tile",
+    "Tiles after the first get the wrong part of the bias",
+    "This output is more than one tile wide. A tile's columns start at `left`, not at 0.",
 )
 SUMS_DH = Mistake(
     "sums_dh",
@@ -271,17 +276,6 @@ def mlp_flops(arguments: Arguments) -> int:
     return 6 * arguments["x"].shape[0] * weights
 
 
-def stores(name: str, at_most: float, advice: str) -> Budget:
-    return Budget(
-        "stores",
-        f"bytes stored, against the size of `{name}`",
-        lambda seen, arguments: seen.total("store_bytes") / arguments[name].nbytes,
-        at_most,
-        advice,
-        unit="×",
-    )
-
-
 EPILOGUE = Ladder(
     "matmul + bias + GELU",
     workloads={"layer": layer(8192, 1024, 4096, "gelu", "bfloat16")},
@@ -332,6 +326,7 @@ matmul_epilogue = Exercise(
         layer(16, 16, 16, None),
         layer(8, 24, 40, "leaky_relu"),
         layer(24, 152, 40, "gelu"),
+        layer(8, 8, 264, None, trap=BIAS_BY_TILE),
     ],
     metered=layer(384, 16, 384, "gelu", "bfloat16"),
     lookalikes=[Lookalike(NO_LEAK, without_leak), Lookalike(BIAS_BY_ROW, bias_by_row)],

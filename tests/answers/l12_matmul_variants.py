@@ -61,6 +61,7 @@ WRONG = [
         "bias_by_row",
         {"left + tl.arange(0, COLS)": "top + tl.arange(0, ROWS)", "N)[None, :]": "N)[:, None]"},
     ),
+    Wrong("matmul_epilogue", "the first tile's bias", "bias_by_tile", {"left + tl.ar": "tl.ar"}),
     Wrong("matmul_epilogue", "plain ReLU", "no_leak", {"0.01 * z": "0.0"}),
     Wrong("matmul_epilogue", "its own sigmoid", "large_z", {SIGMOID: f"{EXP} / (1 + {EXP})"}),
     Wrong("matmul_epilogue", "no mask on the bias", "out_of_bounds", {", mask=cols < N)": ")"}),
