@@ -13,11 +13,11 @@
 #
 # Count one head of `length` tokens. There are `length²` scores. Each takes `2d` FLOPs to make, and
 # `2d` more when its weight multiplies a value. The least bytes are only those of `Q`, `K`, `V`
-# and the output. For 2,048 tokens in bfloat16 that is about 1,000 FLOPs a byte, and the roof turns
-# flat at under 300. So **the limit is the tensor cores' peak**, as for a large matmul, provided
-# that the scores cost no traffic. That proviso is the lesson.
+# and the output. For 2,048 tokens in bfloat16 that is about 1,000 FLOPs a byte, where the bus needs
+# 275. So **the limit is the tensor cores' peak**, as for a large matmul, provided that the scores
+# cost no traffic. That proviso is the lesson.
 #
-# You need the online pair from lesson 5 and `tl.dot` from lesson 11.
+# You need the online pair from lesson 5, and `tl.dot` and the main loop from lesson 11.
 
 # %%
 import math
@@ -41,9 +41,9 @@ from grader.figures import l13_attention as figures
 # > `(heads, length, d)`, and all float16 or all bfloat16. (A batch is just more heads.) `length`
 # > is anything from 1 up, `d` is 64 or 128, and `causal` is `True` or `False`. Inputs are finite,
 # > but scores may lie hundreds above or below zero. Until the last rung, give `tl.dot` 16-bit
-# > operands. Keep scores and sums in float32. That includes the scaling: scale the scores, not a 16-bit `q`. Weights get
-# > rounded to 16 bits on their way into the second product, so an output may be off by 2% of its
-# > own size plus 2% of its row's typical size.
+# > operands. Keep scores and sums in float32. That includes the scaling: scale the scores, not a
+# > 16-bit `q`. Weights get rounded to 16 bits on their way into the second product, so an output
+# > may be off by 2% of its own size plus 2% of its row's typical size.
 #
 # A tile always holds whole rows of `d`, so two small helpers do all the addressing. The third
 # works out `seen`.
@@ -81,11 +81,11 @@ figures.three_kernels()
 # %% [markdown]
 # ### Exercise: `attention_materialised`
 #
-# Here `length` is at most 4,096. Write two helpers that the whole ladder will use, and the loop
-# of the last kernel.
+# Here `length` is at most 4,096. Write two helpers that the whole ladder will use, and finish the
+# last kernel's main loop: add `weights` times these keys' values to `mixed`.
 #
-# - `score_tile` gets a tile of queries and a tile of keys, one in each row, and returns their
-#   scaled scores: a row for each query and a column for each key.
+# - `score_tile` gets a tile of queries and a tile of keys, one in each row, and returns their dot
+#   products times `scale`: a row for each query and a column for each key.
 # - `hide_unseen` gets those scores, and two vectors: `keys` has each column's index in the
 #   sequence, and `seen` each row's count. A key that a query does not see must end up with no
 #   weight at all. What score does that?
@@ -163,9 +163,8 @@ def attention_materialised(q, k, v, causal, out):
 check(attention_materialised)
 
 # %% [markdown]
-# **Predict.** With `d` = 128, a score is worth 512 FLOPs. Add up its bytes from the figure. The
-# bus moves about 3 TB/s and the tensor cores do about 800 TFLOP/s. What share of the limit can this
-# reach, at best?
+# **Predict.** With `d` = 128, a score is worth 512 FLOPs. Add up its bytes from the figure. What
+# share of the limit can this reach, at best?
 
 # %%
 roofline(attention_materialised, "full")
@@ -182,11 +181,13 @@ roofline(attention_materialised, "full")
 # ## Rung 2: use each score and forget it
 #
 # Nobody asked for the scores. If a tile of them could go straight from the first `tl.dot` into the
-# second, it would never leave registers. Softmax stands in the way, because a weight depends on
-# the maximum and the sum of its whole row.
+# second, it would never leave registers: an epilogue, as in lesson 12, that ends in another
+# product. Softmax stands in the way, because a weight depends on the maximum and the sum of its
+# whole row.
 #
 # You got past that in lesson 5 by measuring against the maximum so far, and repairing the sum
-# whenever the maximum rose. Now look at one row of the output:
+# whenever the maximum rose. Now look at one row of the output, with scores $s_j$ and their maximum
+# $m$:
 #
 # $$\mathrm{out} = \frac{\sum_j e^{s_j - m} \, v_j}{\sum_j e^{s_j - m}}$$
 #
@@ -212,7 +213,8 @@ figures.the_walk()
 # Complete `absorb`, which takes one tile of scores into the running state. `scores` is
 # `QUERIES × KEYS`, `v` is `KEYS × D` and `mixed` is `QUERIES × D`. `row_max` and `row_sum` have one
 # number for each query. Every query sees key 0, so this time the maximum is finite from the first
-# tile on and needs no guard.
+# tile on and needs no guard. `tl.dot` wants both operands in one dtype, which `.to(v.dtype)` gives
+# you.
 #
 # **Budget:** scratch of at most a tenth of the arguments' size. Each score is computed once (at
 # most 1.05 times the op's FLOPs in `tl.dot`), and every `tl.dot` has 16-bit operands.
@@ -284,7 +286,7 @@ roofline(attention_online, "full")
 #
 # Between three and four times. The dot has left the slope and sits under the flat roof. The whisker
 # shows where it would be if all of those repeated reads crossed the bus. They need not: a head's
-# sixteen programs run side by side, so one of them fetches a tile and the others find it in L2.
+# sixteen programs are in one wave, and share them in L2.
 #
 # The bar named PyTorch is its flash backend, and on an H100 you have just passed it. It is this same
 # algorithm, written for the previous generation's tensor-core instructions. Triton compiled yours
@@ -295,7 +297,8 @@ roofline(attention_online, "full")
 #
 # With `causal=True`, your kernel computes every score and then throws half of them away. Masking
 # gives the right answer, but saves nothing: a hidden score costs the tensor cores as much as any
-# other. To save the work, the loop must not go there at all.
+# other. It is the triangle of lesson 12's Gram matrix again, but this time it is the loop that must
+# stop short.
 #
 # Seen from one tile of queries, there are three kinds of key tile.
 
@@ -307,10 +310,9 @@ figures.three_kinds_of_tile()
 # tile sees, and needs no `hide_unseen`. The second goes on to `end`, and does. Nobody looks
 # past `end`.
 #
-# Programs now differ in length, and that makes their order matter. They start roughly in the
-# order of their numbers, each as an SM comes free. If a long one starts last, the whole GPU waits
-# for it. So the kernel below counts its tiles backwards, and starts every head's longest program
-# before any short one.
+# Programs now differ in length, and that makes their order matter. They no longer come and go in
+# waves, and if a long one starts last, the whole GPU waits for it. So the kernel below counts its
+# tiles backwards, and starts every head's longest program before any short one.
 
 # %%
 figures.longest_first()
@@ -320,7 +322,7 @@ figures.longest_first()
 #
 # Work out `clear` and `end` from the tile's `seen`. Both loops take a whole tile at a time, so
 # think about which of the two must be a multiple of `KEYS`. It must still be right when `causal`
-# is `False`, and if you use only `seen`, it will be. `tl.min` is `tl.max`'s twin.
+# is `False`, and if you use only `seen`, it will be.
 #
 # **Budget:** on 768 causal tokens, at most 70% of the full square's FLOPs in `tl.dot`. The last
 # rung's limits on scratch and operands still hold.
@@ -420,8 +422,9 @@ figures.cost_of_a_score()
 figures.centring()
 
 # %% [markdown]
-# Any `c` leaves the output unchanged, so it need not be the true mean, which would cost a pass
-# over `k`. The mean of a head's first 128 keys is close enough, and every program can work it out for itself.
+# Any `c` leaves the output unchanged, so it need not be the true mean, which would cost a pass over
+# `k`. The mean of a head's first 128 keys is close enough, and every program can work it out for
+# itself.
 #
 # ### Exercise: `quantise_keys`
 #
@@ -615,11 +618,11 @@ roofline(attention_int8, "causal")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Next to nothing: a few percent. In the figure, one part of three was halved, so a sixth was the
+# Next to nothing: a few per cent. In the figure, one part of three was halved, so a sixth was the
 # most that you could hope for. But each score now needs a conversion to float32, in the very part
-# that was already holding up the tensor cores, and the kernel itself gains about half of that sixth.
-# The pass over `k` takes most of the rest. Its cost grows with `length` and not with `length²`, so
-# it matters less on longer sequences.
+# that was already holding up the tensor cores, and the kernel itself gains about half of that
+# sixth. The pass over `k` takes most of that back. Its cost grows with `length` and not with
+# `length²`, so it matters less on longer sequences.
 #
 # So you paid 1% of error for very little. Faster products pay only as far as products are what you
 # wait for. `kernels_ref.attention_int8` has a leaner loop, and programs small enough that three
@@ -639,8 +642,8 @@ roofline("attention")
 #
 # You are well ahead of PyTorch's flash backend, and a little over half way to the roof.
 # `kernels_ref` is the same loop with fewer instructions in it. It folds the scaling into the
-# subtraction, and it has the H100's copy engine fetch the tiles, so no thread works out an
-# address or a mask. Its tiles are also smaller, so that two programs share an SM.
+# subtraction, and it loads through lesson 11's descriptors. Its tiles are also smaller, so that two
+# programs share an SM.
 #
 # The rest of the gap is the hole in the top row of the cost figure. While a program's warps do
 # softmax, they give the tensor cores nothing to do. The cure is to give warps different jobs, so

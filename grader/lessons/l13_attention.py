@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from grader import budgets, mistakes
@@ -28,6 +29,17 @@ PADDING = Mistake(
     "Keys past the end are given weight",
     "A padded key is all zeros, so its score is 0 and its term exp(0 - max) joins the sum. Its "
     "score must be -inf: hide it in every tile that reaches past the last key.",
+)
+PAST_CLEAR = replace(
+    PADDING,
+    advice="The first loop takes whole tiles and hides nothing, so `clear` must be rounded down to "
+    "a multiple of `KEYS`. The second loop then takes the ragged tile, and hides its padding.",
+)
+NOT_TRANSPOSED = Mistake(
+    "not_transposed",
+    "The tile of keys is not transposed",
+    "`tl.dot` wants a key in each column, and they arrive in rows. The tile is square here, so "
+    "the shapes fit either way. Use `k.T`.",
 )
 FUTURE = Mistake(
     "causal_mask",
@@ -227,6 +239,18 @@ def _padded(
     return attention(q, k, v, causal)
 
 
+def _untransposed(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool) -> torch.Tensor:
+    """Known only where all the keys fit in one square tile."""
+    _, length, d = k.shape
+    if length <= d:
+        k = torch.nn.functional.pad(k, (0, 0, 0, d - length)).mT[:, :length]
+    return attention(q, k, v, causal)
+
+
+def _weighs_padding(mistake: Mistake) -> list[Lookalike]:
+    return [Lookalike(mistake, partial(_padded, tile)) for tile in (16, 32, 64, 128, 256)]
+
+
 def _rescaled(mistake: Mistake, factor: Callable[[int], float]) -> Lookalike:
     return Lookalike(mistake, lambda q, *rest: attention(q * factor(q.shape[-1]), *rest))
 
@@ -236,7 +260,8 @@ LOOKALIKES = [
     _rescaled(NO_SCALE, lambda d: math.sqrt(d) * math.log(2)),
     _rescaled(WRONG_BASE, lambda _: 1 / math.log(2)),
     _rescaled(WRONG_BASE, lambda _: math.log(2)),
-    *(Lookalike(PADDING, partial(_padded, tile)) for tile in (16, 32, 64, 128, 256)),
+    Lookalike(NOT_TRANSPOSED, _untransposed),
+    *_weighs_padding(PADDING),
 ]
 
 
@@ -403,7 +428,7 @@ attention_causal = Exercise(
     spec=attention,
     cases=exact_cases(TILES),
     metered=heads(1, 768, 128, "bfloat16", causal=True),
-    lookalikes=LOOKALIKES,
+    lookalikes=[*_weighs_padding(PAST_CLEAR), *LOOKALIKES],
     tolerance=ROUNDED_WEIGHTS,
     budgets=[SKIPS_HIDDEN_TILES, NO_SCORES_IN_MEMORY, SIXTEEN_BITS],
     ladder=ATTENTION,

@@ -17,6 +17,7 @@ MAXIMUM_FIRST = {
 
 WRONG = [
     Wrong("attention_materialised", "no scale", "no_scale", NO_SCALE),
+    Wrong("attention_materialised", "keys in rows", "not_transposed", {"tl.trans(k)": "k"}),
     Wrong("attention_materialised", "one key too many", "causal_mask", {"< seen[": "<= seen["}),
     Wrong(
         "attention_materialised",
