@@ -256,9 +256,9 @@ def add_partials(partials, out):
 # pass saved. `dy` has `x`'s shape and dtype, but **any two strides**, 0 included: it comes from
 # whichever op follows yours, and you have no say in that.
 #
-# The walks are given. Write the two pieces of
-# calculus. `input_gradient` gets float32 tiles of one row, padded with zeros, and returns that
-# row of `dx`. In `weight_gradient_kernel`, add this tile's terms to `total`.
+# The walks are given. Write the two pieces of calculus. `input_gradient` gets float32 tiles of
+# one row, padded with zeros, and returns that row of `dx`. In `weight_gradient_kernel`, load the
+# `rstd` of the tile's rows and add its terms to `total`. (The `r` there is row numbers, not $r$.)
 
 
 # %%
@@ -354,8 +354,8 @@ figures.one_read()
 #
 # ### Exercise: `rms_backward_fused`
 #
-# The same op and the same tensors. Program `part` owns rows `first` to `last - 1`, and row `part`
-# of the scratch. Use your `input_gradient`.
+# The same op and the same tensors. Program `part` owns the rows in `range(first, last)`, and row
+# `part` of the scratch. Use your `input_gradient`.
 #
 # **Budget:** no atomics. On 256 × 512, at most 1.4 times the least bytes, with the work spread as
 # if over at least 4 equal programs.
@@ -460,8 +460,9 @@ ScaledSquare.apply(torch.randn(3, 4, requires_grad=True), 5).sum().backward()
 # ### Exercise: `rms_norm_autograd`
 #
 # Complete both methods, with `rms_norm_fused` and `rms_backward_fused`. Nobody hands you outputs
-# any more, so allocate them. Each gradient has the shape and dtype of the tensor that it belongs
-# to. A model has many norms, so `forward` may run again before `backward` does.
+# any more, so allocate them, contiguous and on `x`'s device. Each gradient has the shape and dtype
+# of the tensor that it belongs to. A model has many norms, so `forward` may run again before
+# `backward` does.
 #
 # The function below the class is given. It folds any leading dimensions, such as batch and
 # position, into rows, so your methods see only matrices. Autograd knows how to undo a view.
@@ -524,8 +525,8 @@ figures.training_step()
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# On the way back, by far. PyTorch's forward is one fused kernel, like yours. In 2.11, its backward has a
-# kernel for each gradient, like `rms_backward_separate`.
+# On the way back, by far. PyTorch's forward is one fused kernel, like yours. In version 2.11, its
+# backward has a kernel for each gradient, like `rms_backward_separate`.
 #
 # These bars show the GPU's time alone. A `Function` written in Python also keeps the host busy.
 # That is hidden while the GPU has work in its queue, but on a small batch it may be all that you

@@ -2,10 +2,11 @@
 # # 7. Cross-entropy: the tensor that need not exist
 #
 # A language model ends by scoring every word of its vocabulary, for every token of the batch.
-# Those scores are the **logits**. Take 16,384 tokens and 128,000 words: in bfloat16 that is 4 GB,
-# thirty times the size of the hidden states that it is computed from. The loss boils it down to
-# one number, and on the way PyTorch makes several more tensors of that size. When training runs
-# out of memory, this is very often the line in the traceback.
+# Those scores are the **logits**, and in code the words are `classes`. Take 16,384 tokens and
+# 128,000 words: in bfloat16 that is 4 GB, thirty times the size of the hidden states that it is
+# computed from. The loss boils it down to one number, and on the way PyTorch makes several more
+# tensors of that size. When training runs out of memory, this is very often the line in the
+# traceback.
 #
 # So this lesson has two limits. The first you know: the op is memory-bound, it reads the logits
 # and writes their gradient, and so **loss and gradient together should take as long as one
@@ -125,9 +126,8 @@ y
 # ### Exercise: `cross_entropy_one_hot`
 #
 # The first pass is your online pair from lesson 5. In the second, update `loss` and set `grad`
-# for one tile. `lse` is the row's logsumexp, and `counts` is false for an ignored row.
-# Before you multiply anything by `y`, ask
-# what $0 \times -\infty$ is.
+# for one tile. `lse` is the row's logsumexp, and `counts` is false for an ignored row. Before you
+# multiply anything by `y`, ask what $0 \times -\infty$ is.
 
 
 # %%
@@ -219,7 +219,9 @@ figures.compare_not_load()
 # The given accesses carry a hint, `"evict_first"`. It tells the cache that this is the last use
 # of the data, which leaves more room for rows that still await their second read.
 #
-# **Budget:** one launch, at most 1.55 times the least bytes, and tiles of at most 32,768 elements.
+# **Budget:** one launch, at most 1.55 times the least bytes, and tiles of at most 32,768
+# elements. Keep them in the thousands: some rows are too long for the check to walk in tiny
+# tiles.
 
 
 # %%
@@ -261,8 +263,8 @@ check(cross_entropy_fused)
 
 # %% [markdown]
 # **Predict.** Two reads and a write would give two thirds of the limit. Below are the
-# vocabularies of Llama 2 and Llama 3, whose rows take 64 KB and 250 KB. Which beats two thirds,
-# and why?
+# vocabularies of Llama 2 and Llama 3, whose rows take 64 KB and 250 KB. On which does your kernel
+# beat two thirds, and why?
 
 # %%
 roofline(cross_entropy_fused)
@@ -278,7 +280,8 @@ roofline(cross_entropy_fused)
 # the cache. Two thirds would then be the best that you could do at any size.
 #
 # The reference's bar is for a whole autograd op. Around a kernel like yours, it checks the
-# targets, sums the losses and runs a backward pass, and at this size those small launches show.
+# targets, sums the losses and runs a backward pass, and those small launches leave it behind you
+# on the smaller vocabulary.
 # </details>
 #
 # ## Peak memory
@@ -326,8 +329,8 @@ figures.lifetimes()
 #
 # ### Exercise: `linear_loss_in_place`
 #
-# Fill `loss`, `dx` and `dw`. **Budget:** peak scratch memory of at most 1.5 times one matrix of
-# logits.
+# Fill `loss`, `dx` and `dw`, which are the caller's tensors: `dx = ...` would only move the name.
+# **Budget:** peak scratch memory of at most 1.5 times one matrix of logits.
 
 
 # %%

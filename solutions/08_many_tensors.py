@@ -32,8 +32,8 @@ figures.two_lists()
 # ## Lion
 #
 # The Lion optimiser keeps one running average of each parameter's gradient, its **moment** $m$.
-# It steps every parameter $p$ by the same distance, and uses the gradient $g$ only to choose the
-# direction:
+# It steps every parameter $p$ by the same distance, the learning rate `lr`, and uses the gradient
+# $g$ only to choose the direction. `decay` pulls $p$ gently towards 0:
 #
 # $$\begin{aligned}
 # c &= \beta_1 m + (1 - \beta_1)\, g \\
@@ -42,8 +42,8 @@ figures.two_lists()
 # \end{aligned}$$
 #
 # Both lines that read $m$ read the *old* one. And $\mathrm{sign}(0)$ is 0, which matters: the
-# embedding of a word that has never come up has $g = m = 0$, and must not drift. Three reads and
-# two writes make five trips, or 20 bytes for each parameter.
+# embedding of a word that has never come up has $g = m = 0$, and must take no step. Three reads
+# and two writes make five trips, or 20 bytes for each parameter.
 #
 # > **The rules for every Lion exercise.** `params`, `grads` and `moments` are lists of one or more
 # > contiguous float32 tensors, of any shapes, and the three agree in shape entry by entry. Some
@@ -65,8 +65,9 @@ figures.eleven_trips()
 # ### Exercise: `lion_op_by_op`
 #
 # Write the helper `sign`, which gives −1.0, 0.0 or 1.0 at each position of a tile. Then write
-# one tensor's step as four calls. `blend` may write to one of its own inputs, since each program
-# loads its tile before it stores it.
+# one tensor's step as four calls of `blend` and `take_sign`. Neither returns anything: they write
+# to their last argument. That may also be an input, since each program loads its tile before it
+# stores it.
 
 # %%
 TILE = 2048
@@ -189,9 +190,9 @@ roofline(lion_fused)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Only on the blocks. Divide the adapters' time by their 192 launches, and the last rung's by its
-# 768: both come to about 3 µs. You are timing launches, and the bytes hardly show. The dot is as
-# far right as it can go and still far below the roof, so fusion has nothing more to give.
+# Only on the blocks. Divide the adapters' time by their 192 launches, and rung 1's by its 768:
+# both come to about 3 µs. You are timing launches, and the bytes hardly show. The dot is as far
+# right as it can go and still far below the roof, so fusion has nothing more to give.
 # </details>
 #
 # ## What the bars leave out
@@ -404,9 +405,11 @@ figures.two_stage_norm()
 # Some may be empty, but not all. Write their norm to `out`, which holds one float32. Values may
 # be in the thousands, and float16 ends at 65,504.
 #
-# Write the first stage. A row of this table is an address and a size, and `DTYPE` is the type of the
-# elements. **Budget:** at most two launches and 1.05 times the least bytes, with the work spread
-# as if over at least 10 equal programs on the list from rung 4.
+# Write the first stage, in which each program stores one partial sum. A row of this table has just
+# two entries, an address and a size, and `DTYPE` is the type of the elements.
+#
+# **Budget:** at most two launches and 1.05 times the least bytes, with the work spread as if over
+# at least 10 equal programs on the list from rung 4.
 
 # %%
 DTYPES = {torch.float32: tl.float32, torch.float16: tl.float16, torch.bfloat16: tl.bfloat16}
@@ -466,9 +469,9 @@ roofline(total_grad_norm)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Only the first. The bus needs about 8 µs for the adapters, and two uploads and two launches cost
-# more than that. You have made launch cost a constant, and a constant still shows when the work
-# is small enough.
+# Only the first comes close. The bus needs about 8 µs for the adapters, and two uploads and two
+# launches cost more than that. You have made launch cost a constant, and a constant still shows
+# when the work is small enough.
 # </details>
 #
 # ## What is left
@@ -477,7 +480,7 @@ roofline(total_grad_norm)
 # has each thread load 16 bytes at once. Of an address from a table it knows nothing, so it loads
 # one element at a time. A warp's loads are still coalesced, and in float32 that is nearly as
 # good. The reference ops test the address in the kernel and take the wide path where they can,
-# and they are only a few per cent ahead of you.
+# and they are at most about a tenth ahead of you.
 #
 # **The host.** Your loop over the tensors is still there, in `lion_table`. It costs a
 # microsecond or two for each tensor, a tenth of a launch, but for the adapters that is still

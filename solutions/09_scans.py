@@ -46,8 +46,8 @@ figures.shares("step")
 # %% [markdown]
 # ### Exercise: `hgrn_recurrent`
 #
-# Write every `h[t]` to `out`. `first` is the offset of this strip's step 0, and the next step is
-# `channels` elements further on. Fill in one step.
+# Write every `h[t]` to `out`. `first` holds the offsets of this strip's step 0, and the next step
+# is `channels` elements further on. Fill in one step.
 
 
 # %%
@@ -169,8 +169,8 @@ figures.two_steps()
 #
 # `then` is a helper of yours. It gets the earlier pair and the later pair, as four arguments, and
 # returns their combination. Row `t` of the result is the pair for rows 0 to `t` together. Apply
-# it to the state from before the tile, and you have `h[t]`. The last row is the state that the next
-# tile starts from.
+# it to the state from before the tile, and you have `h[t]`. The last row of `h` is the state that
+# the next tile starts from.
 
 # %%
 figures.shares("tile")
@@ -297,8 +297,9 @@ print("finite for", int(shortcut.isfinite().sum()), "steps, and then:", shortcut
 # `add` is the state that it ends on when it starts from 0. Its decay is the product of its steps'
 # decays, so its gate is the sum of their gates.
 #
-# Now look at what you have: an `x` and a `g` for each chunk. That is an HGRN, a few hundred steps
-# long, whose states are the true states at the ends of the chunks. You own a function for that.
+# Call that `add` the chunk's `x`, and you have an `x` and a `g` for each chunk. That is an HGRN,
+# a few hundred steps long, whose states are the true states at the ends of the chunks. You own a
+# function for that.
 
 # %%
 figures.three_launches()
@@ -308,7 +309,7 @@ figures.three_launches()
 #
 # `tl.program_id(2)` is the chunk. The scratch tensors are `batch × chunks × channels`, so to
 # `load_steps` and `store_steps` they are sequences whose `time` is `chunks`. There are three
-# blanks: a chunk's summary, the middle launch, and the state that a chunk starts from.
+# blanks: a chunk's summary, the state that a chunk starts from, and the middle launch.
 #
 # **Budget:** on one sequence of 4,096 steps and 16 channels, the work must be spread as if over at
 # least 12 equal programs, and stay within 1.75 times the least bytes.
@@ -382,7 +383,7 @@ check(hgrn_chunked)
 # See how your code shares out one sequence. Time runs down the page.
 
 # %%
-shape = (1, 512, 64)
+shape = (1, 384, 32)
 run(hgrn_chunked, torch.randn(shape), -torch.rand(shape), torch.zeros(shape))
 
 # %% [markdown]
@@ -424,7 +425,8 @@ figures.both_ways()
 # ### Exercise: `hgrn_backward`
 #
 # `h` is the forward output. Fill `dx` and `dg`. Before the first step `h` is 0, and after the last
-# step `dx` is 0. One program takes a whole strip, as in rung 2.
+# step `dx` is 0. One program takes a whole strip, as in rung 2, and has `done` steps behind it
+# when a tile begins.
 #
 # **Budget:** on 512 steps, no program makes more than 256 loads and stores, and all of them move at
 # most 1.25 times the least bytes. That allows for loading `g` twice.
@@ -493,4 +495,5 @@ roofline(hgrn_chunked)
 # lesson 5 warned against: its programs wait for each other. Each keeps its chunk in registers,
 # publishes its pair, and watches memory until the earlier chunks' pairs appear. This is called
 # **look-back**. It is safe only because a program takes its chunk number from an atomic counter
-# when it starts, so that whoever it waits for is certain to be running already.
+# when it starts, so that whoever it waits for is certain to be running already. On this shape it
+# comes out only a little ahead of your three launches.

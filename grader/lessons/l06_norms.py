@@ -67,6 +67,12 @@ DY_STRIDES = Mistake(
     "The strides of `dy` are ignored",
     "`dy` has a row stride and a column stride of its own, and either may be 0.",
 )
+LIKE_DY = Mistake(
+    "like_dy",
+    "It goes wrong when `dy` is not contiguous",
+    "Your kernel reads `dy` by its strides, but writes a contiguous `dx`. `torch.empty_like(dy)` "
+    "may copy the strides of `dy`, and `x.new_empty(x.shape)` never does.",
+)
 SHARED_STATE = Mistake(
     "shared_state",
     "A second forward call spoils the first one's gradients",
@@ -176,14 +182,16 @@ def forward_cases(arguments: Callable[[Drawn], Arguments]) -> list[Case]:
     ]
 
 
-def backward_cases(arguments: Callable[[Drawn], Arguments], narrow: Mistake) -> list[Case]:
+def backward_cases(
+    arguments: Callable[[Drawn], Arguments], narrow: Mistake, transposed: Mistake = DY_STRIDES
+) -> list[Case]:
     case = partial(rows, arguments)
     return [
         case((1, 8)),
         case((1, 37)),
         case((41, 16), trap=SHARES),
         case((4, 100), stride=131, trap=mistakes.STRIDES),
-        case((6, 20), dy=(1, 6), trap=DY_STRIDES),
+        case((6, 20), dy=(1, 6), trap=transposed),
         case((6, 20), dy=(0, 0), trap=DY_STRIDES),
         case((5, 300), "float16", weights="float32", trap=narrow),
     ]
@@ -369,8 +377,8 @@ rms_backward_separate = Exercise(
     hints=[
         "Name the two tiles of the formula first: `normed = x * rstd` and `g = dy * weight`.",
         "mean(g * normed) is one number for the row: `tl.sum(g * normed, axis=0) / width`.",
-        "The weight's terms need one `rstd` for each row of the tile. Load `rstd_ptr + rows` under "
-        "`rows < last`, and broadcast it with `[:, None]`.",
+        "The weight's terms need one `rstd` for each row of the tile. Load them with "
+        "`load_padded(rstd_ptr + rows, rows < last)`, and broadcast with `[:, None]`.",
     ],
     points=3,
 )
@@ -416,7 +424,7 @@ rms_norm_autograd = Exercise(
     "triton",
     spec=partial(there_and_back, rms_norm),
     cases=[
-        *backward_cases(for_training, NARROW_RSTD),
+        *backward_cases(for_training, NARROW_RSTD, LIKE_DY),
         rows(for_training, (2, 3, 16)),
         rows(partial(for_training, twice=True), (4, 16), about="called twice", trap=SHARED_STATE),
     ],

@@ -38,6 +38,11 @@ ONE_BETA = Mistake(
     "The moment is updated with the wrong beta",
     "beta1 is for the direction alone. The stored moment uses beta2.",
 )
+OLD_MOMENT = Mistake(
+    "old_moment",
+    "The moment is never updated",
+    "The step has two results. Write the new moment back over the old one.",
+)
 SEVERAL = Mistake(
     "several_tensors",
     "It goes wrong once the list has several tensors",
@@ -193,6 +198,7 @@ lion_op_by_op = Exercise(
         Lookalike(NO_DECAY, lambda p, g, m, lr, b1, b2, d: lion(p, g, m, lr, b1, b2, 0.0)),
         Lookalike(NEW_MOMENT, lambda p, g, m, lr, b1, b2, d: lion(p, g, m, lr, b1 * b2, b2, d)),
         Lookalike(ONE_BETA, lambda p, g, m, lr, b1, b2, d: lion(p, g, m, lr, b1, b1, d)),
+        Lookalike(OLD_MOMENT, lambda p, g, m, lr, b1, b2, d: lion(p, g, m, lr, b1, 1.0, d)),
     ],
     ladder=LION,
     workloads=["blocks", "adapters"],

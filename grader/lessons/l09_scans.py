@@ -9,6 +9,7 @@ from typing import Any
 from grader import budgets
 from grader.cases import Arguments, Case, Draw
 from grader.exercise import Budget, Exercise, Ladder, Lookalike
+from grader.judge.finding import Finding
 from grader.lazy import spec, torch
 from grader.mistakes import Mistake
 
@@ -67,28 +68,30 @@ def scan_items(answer: Callable[..., Any], n: int) -> Any:
     return [describe(item) for item in results]
 
 
-def verify_scan(arguments: Arguments, results: Any) -> Mistake | None:
+def verify_scan(arguments: Arguments, results: Any) -> Finding | None:
     n = arguments["n"]
     if len(results) != n:
-        return Mistake("length", "The list has the wrong length", "Return one entry per item.")
+        length = Mistake("length", "The list has the wrong length", "Return one entry per item.")
+        return Finding(length, f"Its length is {len(results):,}.")
     for i, (runs, _) in enumerate(results):
         numbers = [number for first, last in runs for number in range(first, last + 1)]
         found = f"Entry {i} combines the items {numbers!r:.60}."
         if len(set(numbers)) < len(numbers):
             advice = "A round must read only the round before it, so build a new list."
-            return Mistake("counted_twice", "An item is counted twice", f"{found} {advice}")
+            return Finding(Mistake("counted_twice", "An item is counted twice", advice), found)
         if numbers != sorted(numbers):
             advice = (
                 "The earlier part is `combine`'s first argument, and an index is never negative."
             )
-            return Mistake("order", "Items are combined out of order", f"{found} {advice}")
+            return Finding(Mistake("order", "Items are combined out of order", advice), found)
         if numbers != list(range(i + 1)):
             advice = f"It should hold 0 to {i}. Go on until the gap reaches the list's length."
-            return Mistake("too_short", "An entry covers the wrong items", f"{found} {advice}")
+            return Finding(Mistake("too_short", "An entry covers the wrong items", advice), found)
     depth, allowed = max(depth for _, depth in results), 2 * (n - 1).bit_length()
     if depth > allowed:
-        advice = f"The longest chain has {depth} calls, and {allowed} are allowed. Double the gap."
-        return Mistake("chain", "The results are right, but the calls wait for each other", advice)
+        title = "The results are right, but the calls wait for each other"
+        found = f"The longest chain has {depth} calls, and {allowed} are allowed."
+        return Finding(Mistake("chain", title, "Double the gap in each round."), found)
     return None
 
 

@@ -103,6 +103,12 @@ WRONG = [
             "partials = torch.empty": "partials = torch.zeros",
         },
     ),
+    Wrong(
+        "rms_norm_autograd",
+        "dx laid out like dy",
+        "like_dy",
+        {"dweight = x.new_empty(x.shape)": "dweight = torch.empty_like(dy)"},
+    ),
     Wrong("rms_norm_autograd", "nothing for eps", "exception", {"dweight, None": "dweight"}),
     Wrong("rms_norm_autograd", "no weight gradient", "exception", {"dweight, None": "None, None"}),
     Wrong(

@@ -28,6 +28,7 @@ def total_grad_norm(grads, out):
 WRONG = [
     Wrong("lion_op_by_op", "sign(0) is -1", "sign_of_zero", NO_ZERO),
     Wrong("lion_op_by_op", "moment first", "new_moment", {UPDATE_M: "", FIRST: UPDATE_M + FIRST}),
+    Wrong("lion_op_by_op", "moment left as it was", "old_moment", {UPDATE_M: ""}),
     Wrong("lion_op_by_op", "no decay", "no_decay", {"1 - lr * decay": "1.0"}),
     Wrong("lion_op_by_op", "sign of the gradient", "input_changed", {"sign(c)": "sign(g)"}),
     Wrong("lion_fused", "the rung below", "budget_bytes", start="lion_op_by_op"),
