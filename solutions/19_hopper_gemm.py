@@ -36,10 +36,10 @@ from grader.kit.tma import LOAD, STORE, describe, mbarriers, route, shared_tiles
 figures.two_machines()
 
 # %% [markdown]
-# Here is the budget. A block makes a 128 × 256 tile of the output, and walks along `K` in **steps**
-# of 64. A step is 48 KB of loads and 4 million FLOPs, and one SM's tensor cores get through those in
-# about 0.7 µs. That is about as long as one load from main memory takes to come back. Every rung
-# below is about what the tensor cores are doing meanwhile.
+# How long may an order take? A block makes a 128 × 256 tile of the output, and walks along `K` in
+# **steps** of 64. A step is 48 KB of loads and 4 million FLOPs, and one SM's tensor cores get
+# through those in about 0.7 µs. That is about as long as one load from main memory takes to come
+# back. Every rung below is about what the tensor cores are doing meanwhile.
 #
 # You need lesson 11, layouts and swizzles from lessons 14 and 15, and mbarriers from lesson 17. The
 # imports from `grader.kit` are set-up code, and each is explained where you first meet it. To read
@@ -48,7 +48,7 @@ figures.two_machines()
 # > **The rules for every exercise here.** Matrices are contiguous and share one dtype, float16 or
 # > bfloat16. Their widths are multiples of 8, and no side need be a multiple of a tile. A product
 # > writes `a @ w.T` to `out`, where `a` is `M × K`, `w` is `N × K` and `out` is `M × N`, and adds up
-# > in float32. Keep the tile shapes as they are given. Running these kernels takes a Hopper GPU,
+# > in float32. Keep the tile shapes as they are given. Running the products takes a Hopper GPU,
 # > such as an H100 or H200. Without one, `check` compiles them and reads the order of their steps in
 # > the PTX, which shows most missing waits and fences.
 #
@@ -75,12 +75,13 @@ figures.tile_copy()
 # `main` is a tensor with no data in it. Its layout gives not offsets but *coordinates*, because the
 # engine wants to be told a tile's corner, and works out the addresses itself.
 #
-# A copy returns at once, so you have lesson 17's problem: when is the mail in? It has the same answer.
-# Pass `tma_bar_ptr=barrier` to a load, and the engine counts its bytes on that mbarrier.
+# A copy returns at once, so you have lesson 17's problem: when is the mail in? It has the same
+# answer. Pass `tma_bar_ptr=barrier` to a load, and the engine counts its bytes on that mbarrier.
 #
 # Mind who makes each call. A whole warp calls `cute.copy`, which picks one lane to give the order.
 # For anything else that must happen once, pick a lane yourself, under
-# `with cute.arch.elect_one():`. Never put the copy in there too: it would wait for the other 31 lanes.
+# `with cute.arch.elect_one():`. Never put the copy in there too: it would wait for the other 31
+# lanes.
 #
 # **Predict.** A tile hangs over the matrix's edge, and only 5 of its 128 rows exist. How many bytes
 # should the barrier expect?
@@ -135,8 +136,8 @@ def tma_copy(x, out):
 check(tma_copy)
 
 # %% [markdown]
-# **Predict.** Here are the steps of one thread. How many of them load from main memory, and how many
-# read shared memory?
+# **Predict.** Here are the steps of one thread. How many of them load from main memory, and how
+# many read shared memory?
 
 # %%
 x = torch.randn(300, 200, dtype=torch.bfloat16)
@@ -151,15 +152,15 @@ run(tma_copy, x, torch.zeros_like(x))
 #
 # ## Rung 2: the tensor cores
 #
-# An SM has four tensor cores, and Hopper's instruction for them drives all four at once. So it takes
-# four warps to give it: 128 threads with neighbouring numbers, called a **warpgroup**. The instruction is
-# **WGMMA**, for warpgroup matrix multiply-accumulate. At its largest it adds a 64 × 16 piece of `a`
-# times a 256 × 16 piece of `w` to a 64 × 256 accumulator.
+# An SM has four tensor cores, and Hopper's instruction for them drives all four at once. So it
+# takes four warps to give it: 128 threads with neighbouring numbers, called a **warpgroup**. The
+# instruction is **WGMMA**, for warpgroup matrix multiply-accumulate. At its largest it adds a 64 ×
+# 16 piece of `a` times a 256 × 16 piece of `w` to a 64 × 256 accumulator.
 #
 # It reads both inputs straight from shared memory, in the very swizzle that the copy engine writes.
-# Only the accumulator is in registers, 128 of them in each thread, in a thread-value layout that the
-# hardware fixes. Our block has two warpgroups, one above the other, and a step is four instructions
-# from each.
+# Only the accumulator is in registers, 128 of them in each thread, in the layout that you wrote as
+# `tv_accumulator` in lesson 15. Our block has two warpgroups, one above the other, and a step is
+# four instructions from each.
 
 # %%
 figures.one_step()
@@ -175,8 +176,8 @@ figures.one_step()
 # | `warpgroup.commit_group()` | Closes a **group**: all that was started since the last one. |
 # | `warpgroup.wait_group(n)` | Waits until at most `n` of this warp's groups are unfinished, the newest ones. |
 #
-# `open_ring` does a block's set-up. It makes room for some **stages**, each a tile of `a` and a tile of
-# `w`, and for now there is one. It gives you:
+# `open_ring` does a block's set-up. It makes room for some **stages**, each a tile of `a` and a
+# tile of `w`. For now there is one stage, and the name will make sense in the next rung.
 #
 # | Of a ring | It is |
 # |---|---|
@@ -185,15 +186,16 @@ figures.one_step()
 # | `a_part[None, None, None, stage]`, `w_part[...]` | This warpgroup's inputs. They hold no numbers, only where in shared memory each instruction's are. |
 # | `steps`, `stages` | How many there are. |
 #
-# `fetch` is your rung 1, for both tiles of a stage. Its barrier is now used again and again: each time
-# that it opens, it starts its next phase. A wait names the phase that it wants, but a barrier
-# remembers only odd from even, so you pass `phase & 1`.
+# `fetch(ring, stage, m, n, step)` is your rung 1: it starts both of the loads that output tile
+# `(m, n)` needs at that step. The stage's barrier is now used again and again. Each time that it
+# opens, it starts its next phase. A wait names the phase that it wants, but a barrier remembers
+# only odd from even, so you pass `phase & 1`.
 #
 # ### Exercise: `gemm_wgmma`
 #
-# Fill in two blanks. `multiply` starts one stage's product as one group, and does not wait for it. In
-# the kernel, end the step: when the loop comes round, warp 0 will have the only stage overwritten.
-# Who may still be reading it?
+# Fill in two blanks. `multiply` starts one stage's product as one group, and does not wait for it.
+# In the kernel, end the step: when the loop comes round, warp 0 will have the only stage
+# overwritten. Who may still be reading it?
 #
 # **The check looks for** WGMMA between a fence and a commit, and no load or store that could
 # overtake it.
@@ -245,29 +247,32 @@ roofline(gemm_wgmma, "large")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# About half. The two machines take turns, and a load takes about as long as a product.
+# Under half. The two machines take turns, and the load is the longer turn: a step takes about 1.5
+# µs, and the tensor cores work for 0.7 of them. In memory-bound kernels you never had to think
+# about such waits, because an SM held many blocks and one of them always had work. Here the block
+# must cover its own waits.
 # </details>
 #
 # ## Rung 3: a pipeline
 #
-# The copy engine is idle while the tensor cores work only because it has nowhere to put anything. So
-# give it somewhere. Four stages are 192 KB, and an SM has 227. Use them as a **ring**: step 0 goes to
-# stage 0, step 3 to stage 3, and step 4 begins the second **lap** in stage 0 again. This is what
-# `num_stages` asked Triton for.
+# The copy engine is idle while the tensor cores work only because it has nowhere to put anything.
+# So give it somewhere. Four stages are 192 KB, and an SM has 227. Use them as a **ring**: step 0
+# goes to stage 0, step 3 to stage 3, and step 4 begins the second **lap** in stage 0 again. This is
+# what `num_stages` asked Triton for.
 
 # %%
 figures.pipeline()
 
 # %% [markdown]
 # Each stage has its own barrier, which opens once a lap. So the phase to wait for is the lap, and
-# `stage_and_lap(ring, step)` is `step % 4` and `step // 4`.
+# `stage_and_lap(ring, step)` returns `step % 4, step // 4`.
 #
-# There is a second gap to close. After `wait_group(0)` the tensor cores have nothing to do until your
-# threads have been round the loop. With `wait_group(1)` you wait only for the step *before*, while
-# this one runs. But then it is also the step before whose stage is free.
+# There is a second gap to close. After `wait_group(0)` the tensor cores have nothing to do until
+# your threads have been round the loop. With `wait_group(1)` you wait only for the step *before*,
+# while this one runs. But then it is also the step before whose stage is free.
 #
-# **Predict.** Here is the bookkeeping in plain Python. Three steps are fetched before the loop begins.
-# With four stages, why not four? Set `ahead` to 4 and see.
+# **Predict.** Here is the bookkeeping in plain Python. Three steps are fetched before the loop
+# begins. With four stages, why not four? Set `ahead` to 4 and see.
 
 # %%
 stages, ahead = 4, 3
@@ -282,11 +287,11 @@ for step in range(6):
 # ### Exercise: `gemm_multistage`
 #
 # The first three steps are on their way. Write the main loop, and whatever must follow it before
-# `total` may be read. A product may have fewer steps than stages. Fetch no step that does not exist,
-# or the block will end with loads still landing in it.
+# `total` may be read. A product may have fewer steps than stages. Fetch no step that does not
+# exist, or the block will end with loads still landing in it.
 #
-# **The check looks for** a product that is left running, waits that follow the laps, and all that it
-# looked for before.
+# **The check looks for** a product that is left running, waits that follow the laps, and all that
+# it looked for before.
 
 
 # %%
@@ -321,8 +326,8 @@ def gemm_multistage(a, w, out):
 check(gemm_multistage)
 
 # %% [markdown]
-# **Predict.** The same instructions, as many times each, in another order. A load now has three steps'
-# time to arrive. How much of the gap to cuBLAS, the grey PyTorch bar, does that close?
+# **Predict.** The same instructions, as many times each, in another order. A load now has three
+# steps' time to arrive. How much of the gap to cuBLAS, the grey PyTorch bar, does that close?
 
 # %%
 roofline(gemm_multistage, "large")
@@ -330,7 +335,8 @@ roofline(gemm_multistage, "large")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Most of it.
+# Nearly all of it. The kernel is more than twice as fast, and within about 5% of cuBLAS. No load
+# got any quicker. Each is simply over before anybody asks for it, and the price was shared memory.
 # </details>
 #
 # ## Rung 4: warp specialisation
@@ -338,9 +344,10 @@ roofline(gemm_multistage, "large")
 # One loop is doing two jobs. Loads are started only when warp 0 has a moment between products, and
 # all eight warps meet at every step just to tell it that it may. When the loop ends, loading ends.
 #
-# So write two loops, and give them to different warps. A **producer** does nothing but fetch, and the
-# **consumers** do nothing but multiply. This is **warp specialisation**. An `if` that sends whole
-# warps different ways costs nothing, since each warp has always had its own place in the code.
+# So write two loops, and give them to different warps. A **producer** does nothing but fetch, and
+# the **consumers** do nothing but multiply. This is **warp specialisation**. An `if` that sends
+# whole warps different ways costs nothing, since each warp has always had its own place in the
+# code.
 #
 # The two sides never meet. They pass each stage to and fro through two mbarriers. You know `full`.
 # The other is `empty`, which counts no bytes. It opens when each of the eight consumer warps has
@@ -351,19 +358,19 @@ figures.handshake()
 
 # %% [markdown]
 # On lap 5 the producer needs the consumers to have finished lap 4, so it waits for `empty`'s phase
-# `lap - 1`. What of lap 0? Here the barrier's short memory is a gift. A wait for an odd phase on a new
-# barrier returns at once, as if phase −1 had just ended. In lesson 17 that was a bug. Here it says
-# that the stages start empty.
+# `lap - 1`. What of lap 0? Here the barrier's short memory is a gift. A wait for an odd phase on a
+# new barrier returns at once, as if phase −1 had just ended. In lesson 17 that was a bug. Here it
+# says that the stages start empty.
 #
 # A launch gives every thread the same number of registers, 168 at most for three warpgroups. The
-# producer has no use for so many, so `setmaxregister` moves them to the consumers. It works on whole
-# warpgroups, which is why the one producer warp comes with three idle ones.
+# producer has no use for so many, so `setmaxregister` moves them to the consumers. It works on
+# whole warpgroups, which is why the one producer warp comes with three idle ones.
 #
 # ### Exercise: `gemm_specialised`
 #
-# Write the two loops. `first` is the number of steps that went through the ring before this tile, so
-# a step's stage and lap come from `first + step`. It is 0 here, but the next rung needs it.
-# For the same reason, `release` every step, the last one too.
+# Write the two loops. `first` is the number of steps that went through the ring before this tile,
+# so a step's stage and lap come from `first + step`. It is 0 here, but the next rung needs it. For
+# the same reason, `release` every step, the last one too.
 #
 # **The check looks for** loads and products in separate loops, a producer that waits, and consumers
 # that release a stage only after waiting for a product, and never wait for the whole block.
@@ -440,7 +447,14 @@ roofline(gemm_specialised, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# A little.
+# The large product gains nothing. With a step always queued behind the one that was running, the
+# threads had time to spare for their meeting. The shallow product runs at little more than half of
+# cuBLAS's speed. A tile takes about 12 µs there, and its eight steps account for under half of
+# that.
+#
+# So the time is being lost *between* main loops, and that is what this rung is for. A producer with
+# a loop of its own can carry on while the consumers are busy with something else. It only needs
+# something to carry on with.
 # </details>
 #
 # ## Rung 5: a tile scheduler
@@ -458,13 +472,14 @@ figures.across_tiles()
 
 # %% [markdown]
 # Nobody tells the consumers which tile is coming. Both sides work out the same list, and the ring
-# delivers the steps in order. But the ring knows nothing of tiles. If a tile has five steps, the next
-# one begins in stage 1, on lap 1.
+# delivers the steps in order. But the ring knows nothing of tiles. If a tile has five steps, the
+# next one begins in stage 1, on lap 1.
 #
 # ### Exercise: `gemm_persistent`
 #
-# Write each side's loop over this block's tiles, out of `tile_count(out)`. `cute.arch.grid_dim()[0]`
-# is the number of blocks. The consumers hand each finished tile to `epilogue(total, m, n)`.
+# Write each side's loop over this block's tiles, out of `tile_count(out)`.
+# `cute.arch.grid_dim()[0]` is the number of blocks. The consumers hand each finished tile to
+# `epilogue(total, m, n)`.
 #
 # **The check looks for** both sides going on to another tile, and laps that carry over to it.
 
@@ -522,8 +537,8 @@ def gemm_persistent(a, w, out):
 check(gemm_persistent)
 
 # %% [markdown]
-# **Predict.** A tile's first four steps are now waiting when the consumers come for them. Is that all
-# that ailed the shallow product?
+# **Predict.** A tile's first four steps are now waiting when the consumers come for them. Is that
+# all that ailed the shallow product?
 
 # %%
 roofline(gemm_persistent, "large")
@@ -532,42 +547,46 @@ roofline(gemm_persistent, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# No.
+# Hardly any of it. The shallow product gains a few per cent, and the large one nothing. That is
+# worth knowing, because it leaves one suspect. There is no set-up between tiles now, and no wait
+# for a first load. All that stands between one main loop and the next is `store_direct`, and on the
+# shallow product it takes about as long as the multiplying does.
 # </details>
 #
 # ## Rung 6: the way out
 #
-# Look again at who holds what in the accumulator. A thread has pairs of neighbours, 4 bytes once they
-# are rounded, and four lanes make up 16 bytes of a row. So each of `store_direct`'s 64 stores puts half
-# a sector in each of eight rows. It is the kind of access that lesson 3 warned of, and the tensor
-# cores wait until the last one has left.
+# Look again at who holds what in the accumulator. A thread has pairs of neighbours, 4 bytes once
+# they are rounded, and four lanes make up 16 bytes of a row. So each of `store_direct`'s 64 stores
+# puts half a sector in each of eight rows. It is the kind of access that lesson 3 warned of, and
+# the tensor cores wait until the last one has left.
 #
-# The cure is lesson 3's too: go through shared memory. `write_piece` rounds part of the tile and writes
-# it to a swizzled buffer, with an instruction called `stmatrix` that is made for this layout. From
-# there the copy engine stores whole rows, while the consumers go back to multiplying. The ring has
-# left 35 KB and a tile is 64, so it goes in two pieces.
+# The cure is lesson 3's too: go through shared memory. `write_piece` rounds part of the tile and
+# writes it to a swizzled buffer, with an instruction called `stmatrix` that is made for this
+# layout. From there the copy engine stores whole rows, while the consumers go back to multiplying.
+# The ring has left 35 KB and a tile is 64, so it goes in two pieces.
 
 # %%
 figures.way_out()
 
 # %% [markdown]
-# This time threads write and the engine reads, and that needs one thing more than a barrier. The engine
-# reaches shared memory by a path of its own, which the manual calls the **async proxy**, and a barrier
-# does not order that path against ordinary writes. Every thread that wrote must first call
-# `cute.arch.fence_view_async_shared()`. Leave it out and the kernel will be right *nearly* always.
+# This time threads write and the engine reads, and that needs one thing more than a barrier. The
+# engine reaches shared memory by a path of its own, which the manual calls the **async proxy**, and
+# a barrier does not order that path against ordinary writes. Every thread that wrote must first
+# call `cute.arch.fence_view_async_shared()`. Leave it out and the kernel will be right *nearly*
+# always.
 #
-# Nor can the barrier be `sync_threads`, because the producer would never come. `consumers_meet` uses
-# another of the block's 16 barriers, and tells it how many threads to wait for.
+# Nor can the barrier be `sync_threads`, because the producer would never come. `consumers_meet`
+# uses another of the block's 16 barriers, and tells it how many threads to wait for.
 #
 # ### Exercise: `gemm_staged`
 #
 # Store one piece. `target` is a route for 128 × 128 tiles of `out`, with one buffer, and
-# `write_piece(total, piece, target.buffers)` fills it. Let warp 0 give the order, as in rung 1. Only the
-# warp that started a store can wait for it. Put that wait as late as you can: not after the store,
-# but before the buffer is next written.
+# `write_piece(total, piece, target.buffers)` fills it. Let warp 0 give the order, as in rung 1.
+# Only the warp that started a store can wait for it. Put that wait as late as you can: not after
+# the store, but before the buffer is next written.
 #
-# **The check looks for** no stores by threads, and for a wait, a fence and two meetings, each in its
-# place.
+# **The check looks for** no stores by threads, and for a wait, a fence and two meetings, each in
+# its place.
 
 
 # %%
@@ -619,18 +638,23 @@ roofline(gemm_staged, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Both.
+# Both gain, and both are now **level with cuBLAS**. The way out has become about 5 µs shorter for
+# each tile. That is two fifths of the shallow product's time, and it was the large one's last few
+# per cent.
+#
+# The last three rungs work as one. The stores go on behind the next tile's main loop only because
+# the block stays, and that loop starts at once only because a producer has filled the ring.
 # </details>
 #
 # ## Rung 7: a fused epilogue
 #
 # The reason to own a GEMM is to change it. Lesson 12 added a bias and GELU while the tile was still
-# in registers, and in Triton that was `total + bias[None, :]`. Here a thread has 128 numbers from all
-# over the tile. Which entry of the bias goes with which?
+# in registers, and in Triton that was `total + bias[None, :]`. Here a thread has 128 numbers from
+# all over the tile. Which entry of the bias goes with which?
 #
-# You could work it out from the picture in rung 2. But layouts were made for this. `partition_C` takes
-# *any* 128 × 256 tensor and returns this thread's elements, in the accumulator's order. So make the
-# bias look like a tile, with a stride of 0.
+# You could work it out from the picture in rung 2. But layouts were made for this. `partition_C`
+# takes *any* 128 × 256 tensor and returns this thread's elements, in the accumulator's order. So
+# make the bias look like a tile, with a stride of 0.
 
 # %%
 figures.bias_as_a_tile()
@@ -638,11 +662,12 @@ figures.bias_as_a_tile()
 # %% [markdown]
 # ### Exercise: `gemm_bias_gelu`
 #
-# Write `gelu(a @ w.T + bias)` to `out`. `bias` has `N` entries, in the dtype of the matrices. **Here `N`
-# is a multiple of 256**, so that no tile reads past its end.
+# Write `gelu(a @ w.T + bias)` to `out`. `bias` has `N` entries, in the dtype of the matrices.
+# **Here `N` is a multiple of 256**, so that no tile reads past the bias's end.
 #
-# Change `total` in place. `bias.iterator` is a pointer, and `cute.make_tensor(pointer, layout)` makes
-# a view. `.load()` and `.store(values)` read and write all of a thread's elements. Add in float32.
+# Change `total` in place. `bias.iterator` is a pointer, and `cute.make_tensor(pointer, layout)`
+# makes a view. `.load()` and `.store(values)` read and write all of a thread's elements. Add in
+# float32.
 #
 # **The check looks for** a bias that is read and an activation that is applied, in the one kernel.
 
@@ -679,8 +704,8 @@ def gemm_bias_gelu(a, w, bias, out):
 check(gemm_bias_gelu)
 
 # %% [markdown]
-# **Predict.** PyTorch runs GELU as a second kernel, with two more trips over the bus. Yours makes no
-# extra trip, but its tensor cores stand still while the consumers work through GELU. Is it free?
+# **Predict.** PyTorch runs GELU as a second kernel, with two more trips over the bus. Yours makes
+# no extra trip, but its tensor cores stand still while the consumers work through GELU. Is it free?
 
 # %%
 roofline(gemm_bias_gelu, "large")
@@ -689,7 +714,10 @@ roofline(gemm_bias_gelu, "shallow")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Nearly.
+# It costs about 2 µs for each tile, whatever `K` is. On the large product that is 2%. On the
+# shallow one it adds more than a quarter, though the kernel is still well ahead of PyTorch's two.
+# Fusion saves the trips. It does not save the arithmetic, and here nothing else is running to hide
+# it.
 # </details>
 #
 # ## The whole ladder
@@ -698,4 +726,45 @@ roofline(gemm_bias_gelu, "shallow")
 roofline("hopper_gemm")
 
 # %% [markdown]
-# END
+# From rung 2 to rung 6 the arithmetic never changed. Each rung found a moment at which the tensor
+# cores were waiting, and gave that wait to somebody else. On these two shapes that is enough to
+# match the library. Libraries must be fast on every shape, and go further the same way:
+#
+# - **They share loads across a cluster.** Two blocks, one above the other, want the same tile of `w`.
+#   Each can fetch half, and have the copy engine deliver it to both. This is **multicast**, and it
+#   takes a third off the reads from L2. A stage is then empty only when both blocks say so.
+# - **They hide the epilogue.** Give each warpgroup a smaller tile of its own, and let one multiply
+#   while the other stores. This is called **ping-pong**.
+# - **They pick the tile by the shape.** With 64 rows, half of your tile is padding, and there may be
+#   too few tiles for the SMs. That is what lesson 11's autotuner was for.
+#
+# CuTe DSL has classes for what you wrote by hand. In other people's kernels, `PipelineTmaAsync` is
+# your two arrays of mbarriers, a `PipelineState` is your stage and lap, and `producer_acquire`,
+# `consumer_wait` and `consumer_release` are your three calls on them.
+#
+# ## What Blackwell changes
+#
+# Your products will not run on Blackwell, the design after Hopper: WGMMA exists on Hopper alone.
+# Its data-centre GPUs, such as the B200, have tensor cores about twice as fast, and new
+# instructions for them called `tcgen05`. They take this lesson's idea to its end.
+#
+# | | Hopper | Blackwell |
+# |---|---|---|
+# | The accumulator is in | the consumers' registers | **tensor memory**, a separate 256 KB in each SM |
+# | A product is started by | a warpgroup | one thread |
+# | Its end is known from | `wait_group`, and then you `release` | an mbarrier, at which the hardware arrives for you |
+# | The largest 16-bit instruction is | 64 × 256 × 16 | 256 × 256 × 16, by a pair of blocks on two SMs |
+# | A persistent block's next tile is | worked out, or taken with an atomic | asked of the hardware, which cancels a block that has not started |
+# | The narrowest floats have | 8 bits | 4 bits, with a scale for every 16 or 32 |
+#
+# The first row matters most. Tensor memory holds two of your accumulators, and no thread's
+# registers are tied up in either. So your consumers split in two: one warp starts products, and
+# others run the epilogue of the tile before. Between them is a second ring, with two stages.
+
+# %%
+figures.blackwell()
+
+# %% [markdown]
+# The copy engine, the swizzles, the `full` and `empty` barriers, the laps and the roles all carry
+# over. A Blackwell GEMM is this lesson's handshake, twice. (GeForce Blackwell cards have the copy
+# engine, but neither WGMMA nor `tcgen05`. There, single warps multiply from registers.)

@@ -140,8 +140,8 @@ def pipeline() -> Figure:
             start = 0.5 * step if step < 3 else 4 * (step - 2)
             spans += [
                 (start, 4, f"load {step}", TINTS[stage]),
-                (start + 4, 4 * step - start, "", PALE),
-                (4 * step + 4, 4, "in use", PALE),
+                (start + 4, 4 * step - start, "ready" * (step > 0), PALE),
+                (4 * step + 4, 4, "in use", TINTS[7]),
             ]
         _track(axes, 6.5 + 1.5 * stage, f"stage {stage}", spans)
     steps = [(4 * s + 4, 4, f"step {s}", TINTS[s % 4]) for s in range(8)]
@@ -233,4 +233,21 @@ def bias_as_a_tile() -> Figure:
     arrow(axes, (21.2, 1.8), (21.2, 3.1))
     text = "partition_C gives lane 5\nthe orange elements:\n\n2, 3, 2, 3, 10, 11, 10, 11, …"
     label(axes, 35.2, 7.4, text, size=9)
+    return sheet
+
+
+@illustration
+def blackwell() -> Figure:
+    """On Hopper the consumers stop multiplying for each epilogue. On Blackwell the tensor cores
+    fill one half of tensor memory while other warps empty the other half."""
+    sheet, axes = canvas(44, 11.4)
+    label(axes, 0.5, 0.8, "this lesson: the accumulator is in registers", weight="bold")
+    products = [(12 * t, 9, f"tile {t}", MULTIPLYING) for t in range(3)]
+    _track(axes, 1.5, "tensor cores", products)
+    _track(axes, 3, "epilogue", [(12 * t + 9, 3, f"tile {t}", STORING) for t in range(3)])
+    label(axes, 0.5, 5.8, "Blackwell: two accumulators, in tensor memory", weight="bold")
+    products = [(9 * t, 9, f"tile {t}, into half {t % 2}", MULTIPLYING) for t in range(4)]
+    _track(axes, 6.5, "tensor cores", products)
+    _track(axes, 8, "epilogue", [(9 * t + 9, 3, f"tile {t}", STORING) for t in range(3)])
+    _time(axes, 10.5)
     return sheet

@@ -212,7 +212,7 @@ gemm_multistage = Exercise(
 )
 
 SPECIALISED = [*ptx.SAFE_PRODUCTS, ptx.OVERLAP, *ptx.HANDSHAKE]
-PERSISTENT = [
+TILE_LOOPS = [
     ptx.present(
         "one_tile",
         "A block ends after one tile",
@@ -235,7 +235,6 @@ PERSISTENT = [
         "The barriers go on from where the last tile left them. Add `ring.steps` to `first` "
         "after each tile, on both sides.",
     ),
-    *SPECIALISED,
 ]
 
 gemm_specialised = Exercise(
@@ -275,7 +274,7 @@ gemm_persistent = Exercise(
     spec=linear,
     cases=[ONE_STEP, MANY_LAPS],
     metered=MANY_TILES,
-    instructions=PERSISTENT,
+    instructions=[*TILE_LOOPS, *SPECIALISED],
     ladder=GEMM,
     workloads=["large", "shallow"],
     capability=9,
@@ -297,7 +296,7 @@ gemm_staged = Exercise(
     spec=linear,
     cases=[ONE_STEP, product(256, 64, 512, trap=PIECES)],
     metered=MANY_TILES,
-    instructions=[*ptx.SAFE_STAGING, *PERSISTENT],
+    instructions=[*ptx.SAFE_STAGING, *TILE_LOOPS],
     ladder=GEMM,
     workloads=["large", "shallow"],
     capability=9,
