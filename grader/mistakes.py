@@ -57,11 +57,16 @@ HOST_WORK = _general(
     "Python may allocate tensors, take views and launch the kernels that you define. Computing "
     "and copying (`.contiguous()` and `.float()` too) belong in those kernels.",
 )
+DEVICE = _general(
+    "device",
+    "A kernel is given a tensor in the host's memory",
+    "A GPU cannot reach it. Make it with `device=x.device`.",
+)
 UNWRITTEN = _general(
     "unwritten",
     "Part of the output was never written",
-    "Does the grid cover everything? `//` rounds down and drops the last, partial tile. "
-    "Then check each store's address and mask.",
+    "Every element needs a store: `out = ...` only renames. Does the grid cover everything (`//` "
+    "drops a last, partial tile)? Does each program find a tile of its own? Is its mask right?",
 )
 NOT_A_NUMBER = _general(
     "nan",
@@ -153,3 +158,15 @@ LOW_PRECISION = Mistake(
     "float16 counts only to 2,048 in steps of one, and bfloat16 to 256. Convert to float32 after "
     "the load and keep every running total in float32.",
 )
+
+# What the interpreter's and NumPy's errors usually mean, by a piece of their text.
+MEANINGS = {
+    "'int' object is not iterable": "If this line indexes a pointer, write `tl.load(x_ptr + i)`.",
+    "make_shape_compatible": "These tiles do not broadcast. `[:, None]` makes a column of one, and "
+    "`[None, :]` a row.",
+    "cannot be block type if pointer": "A tile needs a tile of pointers, and one pointer takes one "
+    "value. Reduce the tile, or add offsets to the pointer.",
+    "Expected dtype ['fp32', 'fp64']": "This function takes float32: use `.to(tl.float32)`.",
+    "and triton.language.float32": "An address takes integers. `/` gives a float: use `//`.",
+    "numpy boolean subtract": "Booleans do not subtract. Convert them, or use `tl.where`.",
+}

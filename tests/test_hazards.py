@@ -9,9 +9,12 @@ import torch
 from answers import check, edited, solution
 
 from grader import catalog
+from grader.cases import Buffer, Draw
 from grader.lessons import l05_softmax
 from grader.show import cards, html, terminal
 from grader.worker import client
+from grader.worker.faults import Stop
+from grader.worker.placing import Placed
 
 HEAD = """
 import os, signal, subprocess, sys, time
@@ -413,3 +416,39 @@ def test_each_timed_call_follows_a_flush(monkeypatch):
         "_synchronize",
     ]
     assert " ".join(queue).count(" ".join(repeat)) == timing.REPEATS
+
+
+def test_scratch_that_a_gpu_could_not_reach():
+    edits = {", device=x.device": ""}
+    report = check("softmax_three_pass", edited(solution("softmax_three_pass"), edits))
+    assert_rejected(report, "device")
+    moved = edited(solution("softmax_three_pass"), {", device=x.device)": ").to(x.device)"})
+    assert check("softmax_three_pass", moved).kind != "device"
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        ("x_ptr[0]", "indexes a pointer"),
+        ("x + tl.arange(0, 2)", "do not broadcast"),
+        ("tl.store(out_ptr, x)", "tile of pointers"),
+        ("tl.exp(x.to(tl.float16))", "takes float32"),
+        ("tl.load(x_ptr + cols / 2)", "takes integers"),
+        ("cols < width & cols < 9", "parentheses"),
+    ],
+)
+def test_a_raw_error_is_explained(slip, advice):
+    edits = {"    terms = ": f"    {slip}\n    terms = "}
+    report = check("softmax_fused", edited(solution("softmax_fused"), edits))
+    assert report.line.text == slip and advice in report.advice + report.detail, report.detail
+
+
+def test_copying_past_the_end_is_seen_in_the_guard_band():
+    x, out = (
+        Placed(name, buffer, "cpu", dry=False)
+        for name, buffer in [("x", Buffer.of(torch.ones(4))), ("out", Draw(0, "float32").out(4))]
+    )
+    out.tensor.as_strided([5], [1]).copy_(x.tensor.as_strided([5], [1]))
+    x.inspect(inputs_too=True)
+    with pytest.raises(Stop, match="next to `out`"):
+        out.inspect(inputs_too=True)

@@ -225,7 +225,7 @@ def _bars(axes: Axes, work: Work, rows: Rows) -> None:
 
 
 def _round(value: float) -> str:
-    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}" if value >= 0.1 else f"{value:.1g}"
 
 
 def _legend(sheet: Figure, gpu: str, marks: list[Mark]) -> None:

@@ -31,6 +31,9 @@ def from_fault(fault: Fault, trap: Mistake | None = None) -> Finding:
         "gpu_fault",
     ):
         mistake = trap
+    if mistake is mistakes.EXCEPTION:
+        meanings = (text for sign, text in mistakes.MEANINGS.items() if sign in fault.detail)
+        mistake = replace(mistake, advice=next(meanings, ""))
     return Finding(mistake, fault.detail, fault.line, fault.picture)
 
 

@@ -55,6 +55,8 @@ def start_server() -> socket.socket:
                 [sys.executable, "-Pu", "-m", "grader.worker.server", str(theirs.fileno())],
                 env=shown
                 | {"PYTHONPATH": os.pathsep.join(search_path), "TRITON_INTERPRET": "0"}
+                # Unset, CuTe DSL asks the driver, and takes many seconds to accept "no GPU".
+                | {"CUTE_DSL_ARCH": "sm_90a"}
                 | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,

@@ -59,8 +59,7 @@ class Launcher:
             _require_plain(tensor)
         major, minor = torch.cuda.get_device_capability()
         arch = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
-        # Left unset, the compiler asks the driver, and takes many seconds to accept "no GPU".
-        CuTeDSL._get_dsl().envar.arch = arch
+        CuTeDSL._get_dsl().envar.arch = arch  # the server assumed an H100
         options = (
             f"--enable-tvm-ffi --gpu-arch {arch} --keep-ptx --dump-dir {Path.cwd()} "
             "--generate-line-info"  # without it, some errors name no line

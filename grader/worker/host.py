@@ -21,12 +21,16 @@ _FILLED = {"zero_", "fill_"} | {
 }
 _NO_DATA = {"_unsafe_view", "squeeze_", "unsqueeze_", "t_", "transpose_", "record_stream"}
 _EXPORTS = {"numpy", "tolist", "__array__", "__dlpack__"}
+_FACTORIES = {"empty", "zeros", "ones", "full", "arange", "tensor"}
 MAX_CONSTANTS = 64  # floating numbers in a tensor that Python builds
 MAX_BOOKKEEPING = 1 << 16  # integers in one
 
 H100 = types.SimpleNamespace(
     name="H100 (assumed)", multi_processor_count=132, major=9, minor=0, L2_cache_size=50 << 20
 )
+
+# Made with no device: here they work like any other tensor, and on a GPU they would not.
+on_the_host: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
 
 
 def tensors_in(*trees: Any) -> list[torch.Tensor]:
@@ -130,8 +134,14 @@ class Calls(TorchFunctionMode):
         if self._pretend:
             if getattr(func, "__self__", None) is torch.Tensor.is_cuda:
                 return True
+            if name in ("cuda", "to"):
+                on_the_host.discard(args[0].untyped_storage())
             if name == "cuda":
                 return args[0]
+            if name in _FACTORIES and kwargs.get("device") is None and "out" not in kwargs:
+                made = func(*args, **kwargs)
+                on_the_host.add(made.untyped_storage())
+                return made
             if name == "to":
                 args = [_on_cpu(argument) for argument in args]
             if "device" in kwargs:

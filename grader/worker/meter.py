@@ -85,7 +85,9 @@ class Meter:
                 if (lost := meant != now).any():
                     name = self._name(part, lost)
                     raise Stop(
-                        "race", f"Several positions of one store write different values to {name}."
+                        "race",
+                        f"Several positions of one store write different values to {name}. "
+                        "Are its mask and its addresses for the same tile?",
                     )
                 changed = now != region.expected[numbers]  # the same value twice does no harm
                 self._require_alone(part, region.writer[numbers] * changed, "writes", "also wrote")
@@ -243,11 +245,13 @@ class Meter:
                 raise Stop("host_work", f"`{region.name}` was changed from outside any kernel.")
 
     def pictures(self) -> list[Picture]:
-        """Which program wrote each argument's elements or, failing that, first read them."""
+        """Which program last wrote each argument's elements or, failing that, read them."""
+        if all(launch.programs <= 1 for launch in self.launches):
+            return []
         drawn = []
         legend = {"-": "untouched"} | dict.fromkeys("01234567", "")
         for region in self.space:
-            verb = "wrote" if region.writer.any() else "first read"
+            verb = "wrote" if region.writer.any() else "read"
             programs = np.abs(region.writer) if region.writer.any() else region.first_reader
             if region.role != "scratch" and programs.any():
                 firsts = np.array(self._firsts)

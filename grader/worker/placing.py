@@ -9,6 +9,7 @@ from grader.cases import Buffer
 from grader.worker.faults import Stop
 
 POISON = 0xFF  # in every byte, this is NaN in each floating type and -1 in each integer type
+FENCE = 0xA5  # around outputs, so that copying an input's poison past their end shows
 GUARD_BYTES = 1 << 16
 SPARSE_BYTES = 1 << 26  # wider gaps than this are left untouched, so they take no host memory
 
@@ -37,16 +38,17 @@ class Placed:
             [self._bytes[:GUARD_BYTES], self._bytes[-GUARD_BYTES:]] if sparse else [self._bytes]
         )
         self._values = None if buffer.values is None else buffer.values.to(device)
+        self._fence = POISON if buffer.role == "in" else FENCE
         if not dry:
             for part in self._fenced:
-                part.fill_(POISON)
+                part.fill_(self._fence)
         if not dry or self._values is not None:
             self.reset()
 
     def reset(self, rolled: int = 0) -> None:
         """Restore the starting contents. Floating values can be rolled to make other inputs."""
         if self._values is None:
-            self._poison()
+            self._fill(POISON)
             return
         values = self._values
         if rolled and values.is_floating_point():
@@ -57,8 +59,9 @@ class Placed:
         """Without the repeats that a stride of 0 makes."""
         return tensor[tuple(slice(None if stride else 1) for stride in self._own.stride())]
 
-    def _poison(self) -> None:
-        bits(self._stored(self._own)).fill_(-1)
+    def _fill(self, byte: int) -> None:
+        word = int.from_bytes(bytes([byte]) * self._own.element_size(), signed=True)
+        bits(self._stored(self._own)).fill_(word)
 
     def contents(self) -> torch.Tensor:
         return self._own.clone(memory_format=torch.contiguous_format)
@@ -69,8 +72,8 @@ class Placed:
             now, then = self._stored(self._own), self._stored(self._values)
             if not torch.equal(bits(now), bits(then)):
                 raise Stop("input_changed", f"`{self.name}` differs after the call.")
-        self._poison()
-        if any(int(part.min()) != POISON for part in self._fenced):
+        self._fill(self._fence)
+        if any(int(end) != self._fence for part in self._fenced for end in part.aminmax()):
             raise Stop("out_of_bounds", f"Memory next to `{self.name}` was overwritten.")
 
 

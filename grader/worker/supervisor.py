@@ -39,6 +39,21 @@ class _Printed:
         ]
 
 
+class _Clock:
+    """Seconds that a process has run or slept. Queuing for a busy machine's cores is free."""
+
+    def __init__(self, process: psutil.Process) -> None:
+        self._process = process
+        self._wall, self._cpu, self._seconds = time.monotonic(), 0.0, 0.0
+
+    def read(self) -> float:
+        wall, cpu = time.monotonic(), sum(self._process.cpu_times()[:2])
+        runnable = self._process.status() == psutil.STATUS_RUNNING
+        self._seconds += cpu - self._cpu if runnable else wall - self._wall
+        self._wall, self._cpu = wall, cpu
+        return self._seconds
+
+
 def supervise(channel: socket.socket, folder: str, tasks: int, seconds: float, memory: int) -> None:
     output, sink = os.pipe()
     pid = os.fork()
@@ -82,7 +97,8 @@ def _watch(
 ) -> Fault | None:
     """Returns the limit that was broken, or None when the runner ended or the parent left."""
     runner = psutil.Process(pid)
-    done, deadline, next_look, warned = 0, time.monotonic() + seconds, 0.0, False
+    clock = _Clock(runner)
+    done, deadline, next_look, warned = 0, seconds, 0.0, False
     while True:
         ready, _, _ = select.select([output, channel.fileno()], [], [], POLL_SECONDS)
         if channel.fileno() in ready:
@@ -92,10 +108,9 @@ def _watch(
             if not chunk:
                 return None
             printed.add(chunk)
-        now = time.monotonic()
-        if now < next_look:
+        if time.monotonic() < next_look:
             continue
-        next_look = now + POLL_SECONDS
+        next_look, now = time.monotonic() + POLL_SECONDS, clock.read()
         while done < tasks and (folder / f"{done}.json").exists():
             done, deadline = done + 1, now + seconds
         if now > deadline + GRACE_SECONDS:

@@ -42,7 +42,7 @@ from grader.worker.faults import (
     line_of,
     summary,
 )
-from grader.worker.host import H100, tensors_in
+from grader.worker.host import H100, on_the_host, tensors_in
 from grader.worker.meter import Meter
 
 H100_TARGET = GPUTarget("cuda", 90, 32)
@@ -177,7 +177,9 @@ def compile_only() -> None:
     @_wrap(JITFunction, "run")
     def _(run: Any, kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
         try:
-            _bind(kernel, args, kwargs, grid)
+            for name, value in _bind(kernel, args, kwargs, grid)[0].items():
+                if any(tensor.untyped_storage() in on_the_host for tensor in tensors_in(value)):
+                    raise Stop("device", f"The tensor passed as `{name}` was made with no device.")
             run(kernel, *args, grid=grid, warmup=True, **kwargs)
         except Exception as error:
             at_launch = Fault(kind="compile", detail=summary(error), line=line_of(error))
@@ -483,7 +485,10 @@ def _mend_language() -> None:
         if tile.handle.data.size != 1:
             if not is_answer(sys._getframe(1).f_code.co_filename):
                 return True  # Triton's own `if mask:` only asks whether there is one
-            raise TileInCondition("`if` needs one value, not a tile. Use a mask or `tl.where`.")
+            raise TileInCondition(
+                "`if` needs one value, not a tile: use a mask or `tl.where`. If there is no `if` "
+                "here, a mask lacks its parentheses, as in `(a < m) & (b < n)`."
+            )
         return bool(_widened(tile.handle).data.item())
 
     def shown(tile: Any, spec: str = "") -> str:
