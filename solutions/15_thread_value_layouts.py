@@ -8,7 +8,7 @@
 #
 # This lesson has no arithmetic to hide behind. It builds a copy and then a transpose, and the limit
 # for both is one read and one write over the bus. By the end you will have one kernel that runs at
-# half of that limit or near all of it, depending only on the layout that you hand it.
+# little over half of that limit or at nearly all of it, depending only on the layout that you hand it.
 #
 # You need lesson 3, for warps and coalescing, and lesson 14, for layouts and composition.
 
@@ -108,9 +108,10 @@ roofline(copy_scalar, "square")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Far from it. A load takes about half a microsecond to come back. To deliver 3 TB/s, the bus must
-# therefore have about 1.5 MB of requests under way at every moment. An H100 holds 270,000 threads,
-# and each of ours asks for 2 bytes and waits: a third of what is needed, at the very best.
+# No, it reaches about half. A thread asks for its element, waits more than half a microsecond for it, stores it and
+# ends. An H100 has room for 270,000 threads at a time, and at 2 bytes in and 2 out they move about 1 MB
+# between them. In the time that they take, the bus could have carried 2 MB. It is idle for want of
+# requests.
 #
 # There cannot be more threads, so each must ask for more. One instruction can load a **vector** of up
 # to 16 bytes, if they are neighbours and their address is a multiple of 16.
@@ -150,12 +151,12 @@ figures.three_deals()
 # Write that third deal for any tile. Each thread gets `vector` neighbours in one row. Thread 0 has
 # the first of them in row 0, thread 1 the next, and so on in reading order until the tile is used
 # up. `vector` divides `width`. Return a layout with two modes. Any that gives every (thread, value)
-# the right position will pass, and a wrong one is drawn beside the wanted one.
+# the right position will pass, and a wrong one is drawn beside the wanted one. As in lesson 14, the
+# function needs no `@cute.jit`.
 
 
 # %%
-@cute.jit
-def tv_vectors(height: Constexpr, width: Constexpr, vector: Constexpr):
+def tv_vectors(height, width, vector):
     ### BEGIN SOLUTION
     across = width // vector
     return cute.make_layout(((across, height), vector), stride=((vector * height, 1), height))
@@ -183,8 +184,7 @@ figures.accumulator()
 
 
 # %%
-@cute.jit
-def tv_accumulator(width: Constexpr):
+def tv_accumulator(width):
     ### BEGIN SOLUTION
     return cute.make_layout(((4, 8), (2, 2, width // 8)), stride=((32, 1), (16, 8, 128)))
     ### END SOLUTION
@@ -240,7 +240,7 @@ run(show_partition, torch.zeros(64, 1024, dtype=torch.bfloat16))
 #
 # | You write | It gives |
 # |---|---|
-# | `cute.local_tile(x, shape, (i, j))` | `x` divided into tiles of `shape`, as in lesson 14, and of those the `i`th down and `j`th across. |
+# | `cute.local_tile(x, shape, (i, j))` | `x` divided into tiles of `shape`, as by `zipped_divide`, and of those the one in row `i` and column `j`. |
 # | `mine = plan.get_slice(thread)` | The plan, with the thread fixed. |
 # | `mine.partition_S(tile)`, `mine.partition_D(tile)` | This thread's share of a source, or of a destination. Like a tile, it is a view: nothing is loaded. |
 # | `cute.make_fragment_like(share)` | Registers, in the shape of a share. |
@@ -262,7 +262,7 @@ run(show_partition, torch.zeros(64, 1024, dtype=torch.bfloat16))
 # %%
 @cute.kernel
 def copy_tiled_kernel(x, out, plan, shape: Constexpr):
-    j, i, _ = cute.arch.block_idx()  # x runs fastest, so neighbouring blocks go along the rows
+    j, i, _ = cute.arch.block_idx()  # column first, so that consecutive blocks go along a row
     ### BEGIN SOLUTION
     mine = plan.get_slice(cute.arch.thread_idx()[0])
     source = mine.partition_S(cute.local_tile(x, shape, (i, j)))
@@ -298,7 +298,7 @@ roofline(copy_tiled, "square")
 # Two loads and two stores. `v4.b32` means four 32-bit words at once. The layouts were all worked out
 # while compiling, and left behind a few shifts and additions.
 #
-# It is not 16 times as fast, because it has hit the roof. Once enough requests are under way to keep
+# It is only twice as fast, because it has hit the roof. Once enough requests are under way to keep
 # the bus busy, more of them only make the queue longer.
 # </details>
 #
@@ -323,7 +323,8 @@ figures.edges()
 # row aligned, and it means that a vector is wholly inside or wholly outside, so its first element can
 # speak for it.
 #
-# In round `n`, `share[None, n, 0]` is a thread's vector and `share[0, n, 0]` the first element of it.
+# An index of `None` keeps a whole mode, like `:` in PyTorch. So in round `n`, `share[None, n, 0]` is
+# a thread's vector and `share[0, n, 0]` the first element of it.
 # `cute.elem_less(pair, x.shape)` is true if both coordinates are inside.
 # `for n in cutlass.range_constexpr(2)` is a loop that is written out while compiling.
 #
@@ -372,10 +373,11 @@ roofline(copy_predicated, "odd")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# The comparisons cost nothing: a thread that waits for memory has time to spare.
+# The comparisons cost next to nothing: a thread that waits for memory has time to spare.
 #
-# The odd width is another matter. Its vector is one element, so we are most of the way back to
-# rung 1. This is what happened inside Triton on lesson 3's odd transpose. PyTorch is unharmed because a
+# The odd width is another matter. Its vector is one element, so a thread has only 4 bytes under way, and
+# we are down to about 70%. This is what happened inside Triton on lesson 3's odd transpose.
+# PyTorch is unharmed because a
 # copy need not care about rows: it treats the matrix as one long run. A kernel that does care must
 # move the first and last few elements of each row singly, and the aligned middle in vectors.
 # </details>
@@ -524,7 +526,7 @@ roofline(transpose_shared, "large")
 # %% [markdown]
 # ## Rung 5: banks
 #
-# It loses nearly half, and not on the bus.
+# The transpose reaches little over half of the limit, and the rest is not lost on the bus.
 #
 # Shared memory is 32 small memories side by side, called **banks**. Its 4-byte words are dealt out to
 # them in turn, so word `w` lives in bank `w % 32`. In one **pass**, each bank can serve one word. If a
@@ -595,7 +597,7 @@ check(model_transpose_padded)
 #
 # ### Exercise: `model_transpose_swizzled`
 #
-# The same transpose once more, with the tile's rows in that order. **Budget:** as before, but with only the 1,024 words of the tile itself.
+# The same transpose once more, with each row stored in its own order. **Budget:** as before, but with only the 1,024 words of the tile itself.
 
 
 # %%
@@ -671,7 +673,7 @@ figures.banks(side=32, vector=1, swizzle=(3, 2, 3))  # not good enough: put in y
 
 # %% [markdown]
 # **Predict.** The kernel has the same loads and stores as before, and a few more instructions to work
-# out addresses. How much of the lost half comes back?
+# out addresses. How much of the loss comes back?
 
 # %%
 roofline(transpose_swizzled, "large")
@@ -679,7 +681,8 @@ roofline(transpose_swizzled, "large")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Nearly all of it. A tile now takes 64 passes in place of 1,056, and the bus is the limit again.
+# Nearly all of it. A tile now takes 64 passes in place of 1,056, and the bus is the limit again. A padded
+# layout, `(32,32):(33,1)`, is just as fast. The swizzle's advantage comes in the next rung.
 # </details>
 #
 # ## Rung 7: a swizzle that keeps vectors whole
@@ -752,7 +755,8 @@ def transpose_vectorised(x, out):
 check(transpose_vectorised)
 
 # %% [markdown]
-# **Predict.** This is lesson 3's matrix, so Triton's `transpose_tiled` is on the chart. Who wins?
+# **Predict.** This is lesson 3's matrix, so Triton's `transpose_tiled` is on the chart. Who wins? And
+# without the swizzle a read would take 8 passes. Would that cost as much as the 32 did?
 
 # %%
 roofline(transpose_vectorised, "square")
@@ -763,14 +767,20 @@ roofline(transpose_vectorised, "square")
 # It is a tie, near the roof. Triton's compiler picks a thread-value layout for every tile and a swizzle
 # for every trip through shared memory, and for a transpose it picks well. You have rebuilt by hand what
 # it did unasked.
+#
+# Without the swizzle, this kernel is only about 4% slower. Its tile has twice the bytes of rung 4's and
+# about as many passes, so shared memory just keeps up with the bus, and the two work side by side. A
+# conflict costs little until shared memory becomes the slower of the two. In a matmul, which reads each
+# tile there many times over, it soon does.
 # </details>
 #
 # ## What is left
 #
-# `kernels_ref` still does one thing that this transpose does not, which is to take any shape. You know
-# how: the identity tensor of rung 3, once for `x` and once for `out`.
+# `kernels_ref` is a few per cent ahead, with tiles of 128 × 128, and it takes any shape. You know
+# how to do that: the identity tensor of rung 3, once for `x` and once for `out`.
 #
 # Going down a level has won no speed so far. What it has won is a way to say, exactly, which thread
 # holds which element and where each one lies. That starts to pay where the compiler's choices run out.
-# Lessons 16 to 18 keep a row in the registers of several SMs at once. In lesson 19 the hardware itself
-# fills shared memory and reads it back, and insists on a swizzle of just the kind that you have written.
+# Lessons 16 to 18 build up to a row that is held in the registers of several SMs at once.
+# In lesson 19 the hardware itself
+# fills shared memory and reads it back, through a swizzle of just the kind that you have written.
