@@ -16,7 +16,7 @@ from cutlass import Constexpr, Float32, Int32, Int64, cute
 VECTOR_BYTES = 16
 
 
-def _vectors(matrix: cute.Tensor, row: Int32) -> cute.Tensor:
+def row_vectors(matrix: cute.Tensor, row: Int32) -> cute.Tensor:
     """One row, indexed (element, vector)."""
     width, itemsize = matrix.shape[1], matrix.element_type.width // 8
     if matrix.stride[0] != width:
@@ -45,7 +45,7 @@ def _load(
 @cute.jit
 def sum_share(x: cute.Tensor, row: Int32, member: Int32, team: Constexpr) -> Float32:
     """The sum of this thread's share. It keeps nothing else, so the row may have any width."""
-    vectors = _vectors(x, row)
+    vectors = row_vectors(x, row)
     rounds, left_over = divmod(vectors.shape[1], team)
     total = Float32(0)
     for turn in cutlass.range(rounds, unroll=8):
@@ -60,7 +60,7 @@ def load_share(
     x: cute.Tensor, row: Int32, member: Int32, team: int, padding: float
 ) -> cute.TensorSSA:
     """This thread's share as Float32, in registers. Where the row has run out, it is `padding`."""
-    vectors = _vectors(x, row)
+    vectors = row_vectors(x, row)
     length, count = vectors.shape
     firsts = range(0, count, team)
     share = cute.make_rmem_tensor((length, len(firsts)), Float32)
@@ -70,7 +70,7 @@ def load_share(
 
 
 @cute.jit
-def _store_if(wanted: cutlass.Boolean, target: cute.Tensor, values: cute.TensorSSA) -> None:
+def store_if(wanted: cutlass.Boolean, target: cute.Tensor, values: cute.TensorSSA) -> None:
     if wanted:
         target.store(values)
 
@@ -79,7 +79,7 @@ def store_share(
     out: cute.Tensor, row: Int32, member: Int32, team: int, values: cute.TensorSSA
 ) -> None:
     """Round `values` to the dtype of `out`, and put them where `load_share` would find them."""
-    vectors = _vectors(out, row)
+    vectors = row_vectors(out, row)
     length, count = vectors.shape
     firsts = range(0, count, team)
     if not isinstance(values, cute.TensorSSA) or cute.size(values.shape) != length * len(firsts):
@@ -88,4 +88,4 @@ def store_share(
     share.store(values.to(out.element_type))
     for turn, first in enumerate(firsts):
         wanted = first + team <= count or first + member < count
-        _store_if(wanted, vectors[None, first + member], share[None, turn].load())
+        store_if(wanted, vectors[None, first + member], share[None, turn].load())

@@ -18,12 +18,16 @@ def as_share(values: list[Float32 | Int32], shape: int | tuple[int, ...]) -> cut
     return share.load()
 
 
-def load_weights(weight: cute.Tensor, x: cute.Tensor, member: Int32, team: int) -> cute.TensorSSA:
-    """The elements of a 1-D tensor, of the dtype of `x`, at the share's columns."""
+def as_matrix(weight: cute.Tensor, x: cute.Tensor) -> cute.Tensor:
+    """A 1-D tensor as one row that is dealt out like those of `x`."""
     if weight.element_type != x.element_type:
-        raise TypeError("load_weights takes weights of the same dtype as x")
+        raise TypeError("The weights must have the same dtype as x.")
     layout = cute.make_layout((1, x.shape[1]), stride=(x.shape[1], 1))
-    return load_share(cute.make_tensor(weight.iterator, layout), Int32(0), member, team, 0.0)
+    return cute.make_tensor(weight.iterator, layout)
+
+
+def load_weights(weight: cute.Tensor, x: cute.Tensor, member: Int32, team: int) -> cute.TensorSSA:
+    return load_share(as_matrix(weight, x), Int32(0), member, team, 0.0)
 
 
 def share_columns(x: cute.Tensor, member: Int32, team: int) -> cute.TensorSSA:

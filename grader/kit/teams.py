@@ -11,6 +11,7 @@ from grader.kit.rows_team import blocks_for, threads_for
 WARP = 32
 SMALL_BLOCK, USUAL_BLOCK = 128, 256
 USUAL_SHARE, LARGE_SHARE = 32, 64  # elements
+SHARED_PERCENT = 10  # of an SM's fast memory, ample for slots; the rest stays L1 cache
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,15 @@ def team_for(width: int, least: int = 4) -> Team:
     return Team(USUAL_BLOCK, blocks_for(width, USUAL_BLOCK * LARGE_SHARE))
 
 
-def launch_teams(kernel: Any, rows: Int32, team: Team, **options: Any) -> None:
+def launch_teams(kernel: Any, rows: Int32, team: Team, blocks_per_sm: int = 0) -> None:
+    """`blocks_per_sm` has the compiler use few enough registers for that many to share an SM."""
     kernel.launch(
         grid=[cute.ceil_div(rows, team.in_a_block) * team.blocks],
         block=[team.threads * team.in_a_block],
         cluster=[team.blocks, 1, 1] if team.blocks > 1 else None,
-        **options,
+        min_blocks_per_mp=blocks_per_sm,
+        # Left unset beside a minimum, this is worked out by asking a GPU, and there may be none.
+        preferred_smem_carveout=SHARED_PERCENT if blocks_per_sm else None,
     )
 
 
