@@ -133,10 +133,10 @@ roofline(rms_norm_team, "128k")
 figures.registers_of_an_sm()
 
 # %% [markdown]
-# The way out is that half of those registers hold nothing. A bfloat16 is the top half of a float32,
-# so an unpacked share is 50% zeros. **Let the row wait as it came, two elements to a register, and
-# unpack it each time that you need it.** That costs an instruction or two for each element, and it
-# buys a third block, which loads while the other two wait.
+# The way out is that the share is larger than it need be. A bfloat16 is the top half of a float32,
+# so half of the bits in its 64 registers are zeros. **Let the row wait as it came, two elements to
+# a register, and unpack it each time that you need it.** That costs an instruction or two for each
+# element, and it buys a third block, which loads while the other two wait.
 #
 # | You have | It gives |
 # |---|---|
@@ -215,9 +215,9 @@ roofline(rms_norm_cluster)
 # variance around it, which sounds like two exchanges. The shortcut that sends $\sum x$ and
 # $\sum x^2$ together loses its digits when the mean is large, as lesson 6 showed.
 #
-# Softmax had the same trouble, and the cure carries over: measure against something of your *own*,
-# and repair when you merge. Let each thread find its count $n$, its mean $m$, and its **spread**
-# $s = \sum (x - m)^2$. Those are its **moments**.
+# Softmax also seemed to need two, and its cure carries over: measure against something of your
+# *own*, and repair when you merge. Let each thread find its count $n$, its mean $m$, and its
+# **spread** $s = \sum (x - m)^2$. Those are its **moments**.
 
 # %%
 figures.merging_moments()
@@ -387,8 +387,8 @@ def cross_entropy_held(logits, target, loss, grad):
 check(cross_entropy_held)
 
 # %% [markdown]
-# **Predict.** One read, one write, one exchange and no spill: everything that made softmax as fast
-# as a copy. Is this?
+# **Predict.** One read, one write, one exchange and three blocks to an SM: everything that made
+# softmax as fast as a copy. Is this?
 
 # %%
 roofline(cross_entropy_held, "128k")
@@ -493,12 +493,18 @@ roofline(cross_entropy_fast)
 # element and one division for each thread, it is only two points behind. The bare instruction is
 # the last step, and it is worth taking only once the others have been.
 #
-# The second is at about 80%, with the same arithmetic and the same bytes. `run` it, and look at the
-# width of its loads.
+# The second is at about 80%, with the same arithmetic and the same bytes. The next rung finds out
+# why.
 # </details>
 #
 # ## Rung 6: predicated edges
-#
+# Look at the loads of your kernel on that vocabulary. `b16` is one element, of 16 bits.
+
+# %%
+scores, words = torch.randn(2, 50_257, dtype=torch.bfloat16), torch.tensor([17, -100])
+run(cross_entropy_fast, scores, words, torch.zeros(2), torch.zeros_like(scores))
+
+# %% [markdown]
 # A 16-byte load must start at a multiple of 16 bytes, or the GPU stops the kernel. With an odd
 # width, seven rows in eight start somewhere else, so `load_share` has to play safe and take one
 # element at a time. Yet nearly all of each row *does* lie in aligned vectors. They just do not
@@ -513,8 +519,8 @@ figures.head_body_tail()
 # 14 elements between them, so deal those out one to a thread: the first members take the head, and
 # the next take the tail.
 #
-# Most threads get no edge, and which do depends on the row. You can write that as an `if`. For so
-# short a body the compiler makes no branch: it attaches the condition to the load itself, as a
+# Most threads get no edge, and which do depends on the row. You can write that as an `if`. Around a
+# single load, the compiler makes no branch: it attaches the condition to the load itself, as a
 # **predicate**, and a lane whose predicate is false sits that one instruction out. This is what
 # Triton's masks compile to.
 #
@@ -836,6 +842,6 @@ roofline(topk_registers, "experts")
 # spent on an element, and the width of a load. When a kernel moves the right bytes and is still
 # below the roof, count those three.
 #
-# On wide rows these kernels are ahead of `kernels_ref`'s Triton ones, which cannot share a row
-# between SMs. What a library has that they lack is generality: a backward pass for the norms, views
-# of any stride, a larger `k`, and one compiled kernel for many widths.
+# On wide rows your kernels are ahead of `kernels_ref`'s Triton ones, which cannot share a row
+# between SMs. What the library has and yours lack is generality: a backward pass for the norms,
+# views of any stride, a larger `k`, and one compiled kernel for many widths.

@@ -118,7 +118,7 @@ rms_norm_team = Exercise(
     "rms_norm_team",
     "cute",
     spec=norms.rms_norm,
-    cases=[rms_rows((5, 37), trap=TEAMS), rms_rows((3, 4096), values=uneven, trap=TEAMS), SMALL],
+    cases=[rms_rows((3, 4096), values=uneven, trap=TEAMS), rms_rows((5, 37), trap=TEAMS), SMALL],
     metered=rms_rows((35, 128), "bfloat16"),
     instructions=[
         never(
@@ -318,7 +318,7 @@ cross_entropy_huge = replace(
         "`matrix[row, None]` is the right row. What decides the width of its arithmetic?",
         "Convert the row's number with `Int64(...)` before anything multiplies it.",
     ],
-    points=1,
+    points=2,
 )
 
 
