@@ -163,7 +163,7 @@ modes_within_modes()
 #
 # ### Exercise: `shared_heads`
 #
-# In grouped-query attention, `group` query heads in a row share one head of K. With a group of 4,
+# In grouped-query attention, `group` neighbouring query heads share one head of K. With a group of 4,
 # query heads 0 to 3 use K's head 0, and 4 to 7 use its head 1. Many models call `repeat_interleave`
 # for this, which copies K four times over. A layout does it for nothing.
 #
@@ -570,10 +570,10 @@ check(banded_corners)
 # %% [markdown]
 # ## Product: build it from blocks
 #
-# Dividing starts from memory that somebody else laid out. Shared memory is yours to lay out, so there
-# you go the other way: start from one block, and repeat it. In a **product** the block's complement
-# lists the free places for copies, and a second layout, the arrangement, picks from that list. So the
-# arrangement's strides count in whole blocks.
+# Dividing starts from memory that somebody else laid out. **Shared memory**, the small, fast store
+# inside each SM, is yours to lay out. There you go the other way: start from one block, and
+# repeat it. In a **product** the block's complement lists the free places for copies, and a second
+# layout, the arrangement, picks from that list. So the arrangement's strides count in whole blocks.
 #
 # `logical_product` gives `(position in the block, which copy)`, just as a division does.
 # `blocked_product` and `raked_product` regroup the same modes, so that they take `(row, column)`.
@@ -604,8 +604,8 @@ multiplying()
 #
 # ### Exercise: `blocked_buffer`
 #
-# Hopper's tensor cores read their operands from shared memory in blocks. The plainest kind is 8 rows of
-# 16 bytes, all 128 in one piece. A fast matmul also keeps several **stages**, whole
+# The H100's tensor cores read their operands from shared memory in blocks. The plainest kind is 8 rows of
+# 16 bytes, stored in one piece. A fast matmul also keeps several **stages**, whole
 # tiles one after another, so that it can fill one while it multiplies another.
 #
 # Return the layout from `(row, column, stage)` to an offset. `block` has two modes, in any order of

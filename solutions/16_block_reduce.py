@@ -11,7 +11,8 @@
 # arithmetic is trivial. The whole subject is how threads tell each other things.
 #
 # You need lessons 1 and 5. This lesson climbs from one thread to a whole SM, and the next goes
-# beyond it.
+# beyond it. If you have done lesson 15, you know the language, shared memory and barriers: skim to
+# the rules above rung 1, and look out for shuffles, which are new.
 
 # %%
 from operator import add
@@ -154,10 +155,12 @@ figures.who_loads_what()
 # is plain Python, watches every thread and gives full marks on any machine. Then you say the same
 # thing in CuTe DSL.
 #
-# On the model, `launch(kernel, threads=32)` calls `kernel(me)` once for each thread, and `me.lane`,
-# `me.warp` and `me.thread` tell it who it is. Its local variables are its registers. Threads may not
-# talk through Python globals, and every check counts whom they have really heard from. A **shuffle**
-# lets the lanes of a warp read each other's registers, with no memory involved:
+# On the model, `launch(kernel, *arguments, threads=32)` calls `kernel(me, *arguments)` once for each
+# thread, and its `results` are what they return. `me.lane`, `me.warp` and `me.thread` tell a thread
+# who it is, and its local variables are its registers. Threads may not talk through Python globals,
+# and every check counts whom they have really heard from.
+#
+# A **shuffle** lets the lanes of a warp read each other's registers, with no memory involved:
 #
 # ```python
 # theirs = me.shuffle(mine, lane)  # offer `mine`, and get what that lane offered
@@ -236,7 +239,10 @@ run(watch_warp)
 # ```
 #
 # Complete `warp_reduce`. Like a Triton helper, a `@cute.jit` function that a kernel calls is pasted
-# into it. Rows have any width. **The check looks for** shuffles that reach every lane.
+# into it. Loop over a tuple or with `cutlass.range_constexpr`: a plain `range` makes its counter a
+# `?`, and `2 ** ?` does not compile.
+#
+# Rows have any width. **The check looks for** shuffles that reach every lane.
 
 
 # %%
@@ -496,13 +502,14 @@ check(block_merge_rows)
 # Row 2 writes to the slots that row 0 read. But between them stands the barrier of row 1, which no
 # thread reaches before it has finished with row 0. Each barrier does two jobs: it says that this
 # row's slots are full, and that the last row's are free. Taking turns between two sets is called
-# **double buffering**, and a matmul's `num_stages` is the same idea with tiles for slots.
+# **double buffering**. A fast matmul does the same, with whole tiles for slots.
 # </details>
 #
 # ## Rung 5: softmax, with the row in registers
 #
 # A sum may forget each element at once. A softmax needs them all again, after two reductions, so
-# each thread keeps its share. This is lesson 5's `softmax_fused`, seen from inside.
+# each thread keeps its share, and turns it into the sum's **terms**, `exp(share - maximum)`. This is
+# lesson 5's `softmax_fused`, seen from inside.
 
 # %%
 figures.held_row()
@@ -573,7 +580,7 @@ roofline(softmax_block, "wide")
 # On the square matrix it is a tie with `softmax_fused`. It is the same algorithm, and both are on the
 # roof: going down a level wins nothing by itself.
 #
-# On wide rows it falls to a fifth, behind even the three passes that you began with. The SM's
+# On wide rows it falls to a fifth, behind even lesson 5's `softmax_three_pass`. The SM's
 # registers come to 64 for each thread, so most of the share is spilled to memory and fetched again,
 # and so are the terms. The code reads `x` once, and its dot is drawn there, but the hardware makes
 # the extra trips anyway. Besides, a block that takes every register has the SM to itself, so no

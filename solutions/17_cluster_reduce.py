@@ -47,9 +47,9 @@ figures.where_a_row_fits()
 # rows of a small tensor in shared memory. Neither needs a neutral value.
 #
 # > **The rules for every CuTe DSL exercise here.** `x` is 2-D and contiguous, in float32, float16 or
-# > bfloat16, with fewer than 2³¹ elements. Compute in float32. Running these kernels takes a GPU of
-# > compute capability 9.0 or higher. Without one, `check` compiles them and reads the PTX, where it
-# > can see most of the ways to get an exchange wrong.
+# > bfloat16, with fewer than 2³¹ elements. Compute in float32. Running these kernels takes an H100 or a
+# > later GPU (compute capability 9.0 or higher). Without one, `check` compiles them and reads the PTX,
+# > where it can see most of the ways to get an exchange wrong.
 #
 # ## Rung 1: go and look
 #
@@ -161,8 +161,9 @@ run(watch_post)
 #
 # The same task as `cluster_pull`, by post. In `set_up_mailbox`, prepare the barrier for a message of
 # `floats` numbers from every block. In `cluster_push`, send this block's value to every block, wait
-# for the mail and merge it. Use one thread for each peer, and mind that a quick block could send to
-# a peer whose mailbox is not ready.
+# for the mail and merge it. `slots` has two dimensions here, so an index is a pair, as in `at=(2, 0)`.
+# Use one thread for each peer, and mind that a quick block could send to a peer whose mailbox is not
+# ready. Wait for that in `cluster_push`, so that `set_up_mailbox` waits for nobody.
 #
 # **Budget:** one cluster barrier, no read of a peer, and one message from each block to each.
 
@@ -435,7 +436,7 @@ figures.exchanges(1)
 # A whole softmax on the model. `share` is this thread's scores, as a NumPy array. Return their
 # probabilities in the cluster's row. Scores may be huge, very negative or `-inf`, but the row has a
 # finite one. `merge_in_block(me, value, op)` is your `block_merge`, able to carry pairs, and `me.send`
-# takes a pair as one message.
+# takes a pair as one message. Use `np.exp` here: the plain `exp` is for CuTe DSL.
 #
 # **Budget:** that of `cluster_push`, and a single wait for mail.
 
@@ -494,12 +495,14 @@ run(watch_pairs)
 #
 # The same in CuTe DSL, on the inputs of `softmax_cluster`. Fill in three blanks: the merge, the
 # exchange and the kernel. `block_reduce` and `reduce_slots` work on pairs as they stand.
-# `store_async_dsmem` sends a tuple of two `Int32` as one message.
+# `store_async_dsmem` sends a tuple of two `Int32` as one message. NumPy cannot work on a GPU's
+# values, so go back to `exp`.
 #
 # **The check looks for** one 8-byte message and a single wait, besides all that it looked for before.
 
 
 # %%
+@cute.jit
 def merge_pairs(a, b):
     (max_a, sum_a), (max_b, sum_b) = a, b
     ### BEGIN SOLUTION

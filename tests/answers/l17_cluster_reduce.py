@@ -72,6 +72,12 @@ WRONG = [
     Wrong(ONLINE, "two messages", "instruction_packed", {SEND_PAIR: SEND_HALVES}),
     Wrong(ONLINE, "one float each", "instruction_expected_bytes", {"4 * floats *": "4 *"}),
     Wrong(ONLINE, "no bitcast", "instruction_rounded", {".bitcast(Int32)": ""}),
+    Wrong(
+        ONLINE,
+        "Python's max compiles, so the real slip is named",
+        "instruction_rounded",
+        {"cute.arch.fmax(max_a": "max(max_a", ".bitcast(Int32)": ""},
+    ),
     Wrong(ONLINE, "no repair", "rescale", {"exp(own_max - row_max)": "1.0"}, gpu=True),
     Wrong(ONLINE, "starts from -inf", "minus_infinity", {"MAX, LOWEST": "MAX, -inf"}, gpu=True),
     Wrong(PULL, "leaves early", "absent_peer", {LEAVE: ""}),
