@@ -218,6 +218,7 @@ def interpret() -> None:
     _mend_arithmetic(builder)
     _vectorise_combiners()
     _mend_language()
+    _remember_types()
     JITFunction.run = _launch
     JITFunction.__call__ = lambda kernel, *args, **kwargs: _python(kernel)(*args, **kwargs)
     JITFunction.__get__ = lambda kernel, tile, _=None: (  # for methods such as `x.sum()`
@@ -502,3 +503,35 @@ def _mend_language() -> None:
     tl.tensor.__str__ = tl.tensor.__repr__ = tl.tensor.__format__ = shown
     tl.range = _range
     JITFunction.__hash__ = object.__hash__
+
+
+def _remember_types() -> None:
+    """Half of the interpreter's time goes on rebuilding the same few shapes and types."""
+    blocks: dict[Any, dict[str, Any]] = {}
+    tiles: dict[Any, dict[str, Any]] = {}
+    new_block, new_tile, numpy_type = (
+        tl.block_type.__init__,
+        tl.tensor.__init__,
+        interpreter._get_np_dtype,
+    )
+    numpy_types: dict[str, np.dtype] = {}
+
+    def block(self: Any, element_ty: Any, shape: Any) -> None:
+        key = element_ty.name, *(getattr(size, "value", size) for size in shape)
+        if key not in blocks:
+            new_block(self, element_ty, shape)
+            blocks[key] = dict(vars(self))
+        self.__dict__.update(blocks[key], element_ty=element_ty)
+
+    def tile(self: Any, handle: Any, type: Any) -> None:
+        if type.name not in tiles:
+            new_tile(self, None, type)
+            tiles[type.name] = dict(vars(self))
+        self.__dict__.update(tiles[type.name], handle=handle, type=type, dtype=type.scalar)
+
+    def in_numpy(type: Any) -> np.dtype:
+        if type.name not in numpy_types:
+            numpy_types[type.name] = numpy_type(type)
+        return numpy_types[type.name]
+
+    tl.block_type.__init__, tl.tensor.__init__, interpreter._get_np_dtype = block, tile, in_numpy

@@ -1,0 +1,75 @@
+"""compute-sanitizer on the CuTe DSL transposes and reductions: `python -m benchmarks.sanitise`."""
+
+import contextlib
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+import kernels_ref
+from grader import catalog
+from grader.cases import Buffer, buffers, map_buffers
+from grader.collect.answers import Answer, Collector
+from grader.collect.cells import read_cells
+
+LESSONS = ("15", "16", "17", "18")
+REFERENCE_SHAPES = [(9, 197), (3, 8192), (2, 50_257), (1, 1 << 20)]
+
+
+def exact(_: str, buffer: Buffer) -> torch.Tensor:
+    """With no guard band, so that the first byte out of bounds is an error."""
+    if buffer.values is None:
+        return torch.empty(buffer.shape, dtype=buffer.dtype, device="cuda")
+    return buffer.values.cuda()
+
+
+def launch_all() -> None:
+    from grader.worker.cute_kernels import Launcher
+
+    sys.path.insert(0, str(Path.cwd()))
+    for lesson, exercises in catalog.lessons().items():
+        collector = Collector(read_cells(catalog.SOLUTIONS / f"{lesson}.ipynb"))
+        for exercise in exercises:
+            if lesson[:2] not in LESSONS or exercise.language != "cute":
+                continue
+            answer = collector.collect(exercise.name)
+            assert isinstance(answer, Answer) and exercise.metered
+            Path(f"{exercise.name}.py").write_text(answer.source)
+            importlib.invalidate_caches()
+            launch = Launcher(getattr(importlib.import_module(exercise.name), exercise.name), True)
+            for case in (exercise.cases[-1], exercise.metered):
+                arguments = case.draw(0)
+                if not any(buffer.strides for _, buffer in buffers(arguments)):
+                    launch(*map_buffers(arguments, exact).values())
+                    torch.cuda.synchronize()
+                    print(exercise.name, case.label, flush=True)
+    for shape in REFERENCE_SHAPES:
+        x = torch.randn(shape, dtype=torch.bfloat16).cuda()
+        kernels_ref.softmax(x), kernels_ref.logsumexp(x)
+        torch.cuda.synchronize()
+        print("kernels_ref", shape, flush=True)
+
+
+def main() -> int:
+    program = [sys.executable, "-m", __spec__.name, "launch"]
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    runs = [
+        subprocess.Popen(
+            ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--print-limit", "5"]
+            + ["--report-api-errors", "no", *program],
+            env=environment,
+        )
+        for tool in ("memcheck", "racecheck")
+    ]
+    return max(abs(run.wait()) for run in runs)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] != ["launch"]:
+        sys.exit(main())
+    with TemporaryDirectory() as folder, contextlib.chdir(folder):
+        launch_all()
