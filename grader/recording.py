@@ -14,14 +14,11 @@ def record_lessons(lessons: list[str], say: Callable[[str], object]) -> bool:
     """Returns whether any solution failed. Figures of different GPUs or versions never mix."""
     if not machine.can_run(9):
         raise UsageError("Recording needs a GPU of compute capability 9.0, such as an H100.")
-    stored = recording()
-    if (stored.gpu, stored.versions) != (machine.gpu_name(), machine.versions()):
-        if lessons != list(catalog.lessons()):
-            raise UsageError(
-                "The stored figures are of another GPU or versions: record all lessons."
-            )
-        stored = Recording(gpu=machine.gpu_name(), versions=machine.versions(), roofs=stored.roofs)
-    stored.roofs = machine.roofs()
+    stored = Recording(gpu=machine.gpu_name(), versions=machine.versions(), roofs=machine.roofs())
+    if lessons != list(catalog.lessons()):
+        if (recording().gpu, recording().versions) != (stored.gpu, stored.versions):
+            raise UsageError("The stored figures are of another GPU or versions. Record them all.")
+        stored.ladders = recording().ladders
     failed = False
     for lesson in lessons:
         cells = read_cells(catalog.SOLUTIONS / f"{lesson}.ipynb")
