@@ -201,8 +201,8 @@ roofline(rms_norm_cluster)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# By a point or two. **Both widths are near 95% of a copy, and the same kernel still does rows of
-# 128.** `kernels_ref` is in Triton here, and has to read such rows twice.
+# By a point or two. **Both widths are at about 95% of a copy or more, and the same kernel still
+# does rows of 128.** `kernels_ref` is in Triton here, and has to read such rows twice.
 #
 # Both of the details count. With a float32 share and the weights last, this kernel reaches about
 # 80% and 75%. With the weights first, about 91% and 87%. The larger the cluster, the longer a block
@@ -296,9 +296,9 @@ roofline(layer_norm_cluster)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# Not quite. The bus carries the same bytes, but for every byte of `x` that an SM loads, it now
-# takes two from L2. Three packed shares are 96 registers, so it is back to two blocks on an SM, and
-# their exchange is slower: each of its eleven steps has a division in it.
+# Not quite: it is at about 85%. The bus carries the same bytes, but for every byte of `x` that an
+# SM loads, it now takes two from L2. Three packed shares are 96 registers, so it is back to two
+# blocks on an SM, and their exchange is slower: each of its eleven steps has a division in it.
 # </details>
 #
 # ## Rung 4: cross-entropy, with the row held
@@ -490,11 +490,11 @@ roofline(cross_entropy_fast)
 # <details><summary><b>Why it came out so</b></summary>
 #
 # The first is now above 90%. Most of the gain is from doing less: with one library `exp` for each
-# element and one division for each thread, it is only two points behind. The bare instruction is
-# the last step, and it is worth taking only once the others have been.
+# element and one division for each thread, it is only two points behind. So count the exponentials
+# first, and make them cheaper second.
 #
-# The second is at about 80%, with the same arithmetic and the same bytes. The next rung finds out
-# why.
+# The second is at about three quarters, with the same arithmetic and the same bytes. The next rung
+# finds out why.
 # </details>
 #
 # ## Rung 6: predicated edges
@@ -611,9 +611,13 @@ roofline(cross_entropy_edges, "50k")
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# All of it. The bus never saw a difference, but the SM did: a load of 2 bytes for each lane takes
-# an instruction and a place in the queue, just as one of 16 bytes does. An odd vocabulary now costs
-# nothing.
+# About ten points, which brings it to 85%. The bus never saw a difference, but the SM did: a load
+# of 2 bytes for each lane takes an instruction and a place in the queue, just as one of 16 bytes
+# does.
+#
+# The rest is in the launch. Without `blocks_per_sm=3`, this same kernel reaches 94% here, and falls
+# from 94% to 86% on 128,256 words. Neither launch is best for both, which is why a library picks
+# its launch by the shape.
 # </details>
 #
 # ## Rung 7: 64-bit offsets
