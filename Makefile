@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+export PATH := $(abspath $(BIN)):$(PATH)
 NEXT_TRITON := .venv/triton-3.9
 
 ifeq ($(OS),Windows_NT)

@@ -9,13 +9,16 @@ class _OnFirstUse:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(importlib.import_module(self._module), name)
+        value = vars(self)[name] = getattr(importlib.import_module(self._module), name)
+        return value
 
 
 if TYPE_CHECKING:
+    import numpy as numpy
     import torch as torch
 
     from kernels_ref import spec as spec
 else:
+    numpy = _OnFirstUse("numpy")
     torch = _OnFirstUse("torch")
     spec = _OnFirstUse("kernels_ref.spec")

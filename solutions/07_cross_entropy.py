@@ -408,7 +408,7 @@ check(linear_loss_chunked)
 
 # %% [markdown]
 # **Predict.** On 8,192 tokens with `hidden` = 1,024, the scratch falls from 524 MB to 66 MB. What
-# does that cost in time: a quarter more, or several times as much?
+# does that cost in time: a fifth more, or several times as much?
 #
 # The check cannot see inside PyTorch's products, so this ladder has no modelled bars, and every
 # dot is drawn at the op's least bytes.
@@ -419,7 +419,7 @@ roofline(linear_loss_chunked)
 # %% [markdown]
 # <details><summary><b>Why it came out so</b></summary>
 #
-# About a quarter. The three products do the same FLOPs in chunks as they do whole, and FLOPs are
+# About a fifth. The three products do the same FLOPs in chunks as they do whole, and FLOPs are
 # the limit here: these dots are under the flat part of the roof. The curve above therefore says
 # that chunks are free. They are not quite, because the extra trips never hide perfectly behind
 # the arithmetic, and a smaller product has a harder time keeping every SM busy.

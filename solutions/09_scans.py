@@ -496,4 +496,4 @@ roofline(hgrn_chunked)
 # publishes its pair, and watches memory until the earlier chunks' pairs appear. This is called
 # **look-back**. It is safe only because a program takes its chunk number from an atomic counter
 # when it starts, so that whoever it waits for is certain to be running already. On this shape it
-# comes out only a little ahead of your three launches.
+# saves about a quarter of the time of your three launches.

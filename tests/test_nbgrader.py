@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -14,7 +15,9 @@ api = pytest.importorskip("nbgrader.api", reason="nbgrader is not installed")
 
 
 @pytest.fixture
-def course(tmp_path):
+def course(tmp_path, monkeypatch):
+    """nbgrader runs `alembic`, so the environment must be active."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     shutil.copy(catalog.ROOT / "nbgrader_config.py", tmp_path)
     (tmp_path / "source" / "ladder").mkdir(parents=True)
     return tmp_path

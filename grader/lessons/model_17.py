@@ -5,12 +5,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
 from grader import budgets
 from grader.cases import Arguments, Case, Draw
 from grader.exercise import Exercise, Lookalike
 from grader.kit.threads import Thread, launch
+from grader.lazy import numpy as np
 from grader.lessons.model_16 import OPS, Answer, numbers
 from grader.mistakes import Mistake
 
@@ -56,7 +55,7 @@ def scores(
     ranks: int,
     warps: int,
     about: str = "",
-    change: Callable[[np.ndarray], Any] = lambda row: row,
+    change: "Callable[[np.ndarray], Any]" = lambda row: row,
     trap: Mistake = REPAIR,
 ) -> Case:
     """`change` gets the row as one share for each thread."""
@@ -68,7 +67,7 @@ def scores(
     return Case(_cluster(ranks, warps) + f", {about}" * bool(about), make, trap=trap)
 
 
-def masked(row: np.ndarray) -> np.ndarray:
+def masked(row: "np.ndarray") -> "np.ndarray":
     """The first block and every third thread have no finite score."""
     row[:32] = row[::3] = -math.inf
     return row

@@ -26,6 +26,10 @@ DTYPES = {
 }
 VERIFIER = re.compile(rf'{ANSWER_FILE}":(?P<line>\d+):\d+\)*: (?P<why>.*)')
 PLAIN_WORDS = {
+    "** or pow(): 'int' and 'Int32'": "A `range` loop runs on the GPU, where there is no integer "
+    "`**`. Use `1 << i`, or loop over `cutlass.range_constexpr`.",
+    "loop of ufunc does not support": "NumPy cannot run in a kernel. Use the lesson's own helper, "
+    "or `cute.math`.",
     "weakly congruent": "The number of indices is not the tensor's number of dimensions.",
     "Early exit": "A thread cannot `return`, `break` or `continue` out of an `if` or a loop that "
     "runs on the GPU. Turn the condition round, and put the work inside the `if`.",

@@ -6,13 +6,12 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from grader.kit.threads.hazards import Hazard, names, sentence
 from grader.kit.threads.order import Event, Past
 from grader.kit.threads.scheduler import current
 from grader.kit.threads.sites import quote
 from grader.kit.threads.trace import Message
+from grader.lazy import numpy as np
 
 if TYPE_CHECKING:
     from grader.kit.threads.teams import Block
