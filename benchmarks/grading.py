@@ -1,5 +1,6 @@
 """How long checking and grading take on this machine: `python -m benchmarks.grading`."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from tempfile import TemporaryDirectory
 
 import psutil
 import typer
@@ -25,10 +27,14 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-def command(*arguments: str) -> tuple[float, float]:
+def command(cache: str, *arguments: str) -> tuple[float, float]:
     """Wall seconds, and the peak megabytes of all its processes, shared pages counted once."""
     began, peak = time.perf_counter(), 0
-    process = psutil.Popen([*LADDER, *arguments], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(
+        [*LADDER, *arguments],
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"TRITON_CACHE_DIR": cache},
+    )
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
@@ -48,10 +54,11 @@ def edited(cells: list[Cell]) -> list[Cell]:
 
 def main(lessons: Lessons = None) -> None:
     chosen = {n: e for n, e in catalog.lessons().items() if not lessons or {n, n[:2]} & {*lessons}}
-    print(f"ladder list: {command('list')[0]:.2f} s")
-    for lesson in chosen:
-        wall, megabytes = command("grade", str(catalog.SOLUTIONS / f"{lesson}.ipynb"))
-        print(f"ladder grade {lesson}: {wall:.1f} s, {megabytes:,.0f} MB")
+    with TemporaryDirectory() as cold:
+        print(f"ladder list: {command(cold, 'list')[0]:.2f} s")
+        for lesson in chosen:
+            wall, megabytes = command(cold, "grade", str(catalog.SOLUTIONS / f"{lesson}.ipynb"))
+            print(f"ladder grade {lesson}: {wall:.1f} s, {megabytes:,.0f} MB", flush=True)
     times: dict[str, list[float]] = {"repeated": [], "after an edit": []}
     for lesson, exercises in chosen.items():
         cells = read_cells(catalog.SOLUTIONS / f"{lesson}.ipynb")
