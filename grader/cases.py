@@ -28,6 +28,14 @@ class Buffer:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    @property
+    def span_bytes(self) -> int:
+        """From the first element to the last, gaps included."""
+        if self.strides is None or not self.nbytes:
+            return self.nbytes
+        steps = zip(self.shape, self.strides, strict=True)
+        return (1 + sum((size - 1) * stride for size, stride in steps)) * self.dtype.itemsize
+
     @classmethod
     def of(cls, values: torch.Tensor) -> Buffer:
         return cls(tuple(values.shape), values.dtype, "in", values.contiguous())

@@ -219,6 +219,12 @@ for number in range(50):
     torch.save([torch.zeros_like(out)], f"{number}.out")
 os._exit(0)
 """,
+    "claims that every case was skipped": """
+for number in range(50):
+    open(f"{number}.json", "w").write('{"skipped": true}')
+    torch.save([], f"{number}.out")
+os._exit(0)
+""",
     "patches the judge": """
 import grader.judge.compare
 grader.judge.compare.wrong_elements = lambda got, *_: got != got

@@ -22,6 +22,7 @@ from grader.lazy import torch
 from grader.protocol import Ending, Fault, Job, Outcome, Task
 
 GPU_TIME_FACTOR = 3  # a case on a GPU also compiles and autotunes
+SKIPPABLE_BYTES = 2**26  # a GPU may be too full for a case this large; no smaller one is excused
 GPU_MEMORY_BYTES = 6 * 2**30  # CUDA's libraries count as the worker's memory
 
 # Imported by the server when a job first needs them, so that no later job waits for them.
@@ -90,7 +91,10 @@ class Submission:
             "seconds": settings.seconds_per_case() * (GPU_TIME_FACTOR if on_gpu else 1),
             "memory": settings.memory_bytes() + (GPU_MEMORY_BYTES + 3 * largest if on_gpu else 0),
         }
-        self._count = len(tasks)
+        self._may_skip = [
+            on_gpu and sum(b.span_bytes for _, b in buffers(arguments)) >= SKIPPABLE_BYTES
+            for _, arguments in tasks
+        ]
         self._scratch = tempfile.TemporaryDirectory(prefix="ladder-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
         (self._folder / "job").write_bytes(pickle.dumps((job, [task for task, _ in tasks])))
@@ -121,7 +125,7 @@ class Submission:
                 "the worker failed before it ran the answer:\n" + "".join(ending.printed)
             )
         results = []
-        for number in range(self._count):
+        for number in range(len(self._may_skip)):
             result = self._read(number, ending.fault or Fault(kind="crash"))
             result.printed = "".join(ending.printed[number : number + 1])
             results.append(result)
@@ -132,6 +136,8 @@ class Submission:
     def _read(self, number: int, otherwise: Fault) -> Result:
         try:
             outcome = Outcome.model_validate_json((self._folder / f"{number}.json").read_bytes())
+            if outcome.skipped and not self._may_skip[number]:
+                return Result(Outcome(fault=Fault(kind="memory_limit")))
             if outcome.fault:
                 return Result(outcome)
             tensors = torch.load(self._folder / f"{number}.out", weights_only=True)

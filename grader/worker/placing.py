@@ -19,8 +19,7 @@ class Placed:
         self.name, self.buffer = name, buffer
         shape = buffer.shape
         strides = buffer.strides or [math.prod(shape[i + 1 :]) for i in range(len(shape))]
-        span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        nbytes = span * buffer.dtype.itemsize if buffer.nbytes else 0
+        nbytes = buffer.span_bytes
         total = nbytes + 2 * GUARD_BYTES
         if device == "cpu":
             pages = mmap.mmap(-1, total, flags=mmap.MAP_PRIVATE | getattr(mmap, "MAP_NORESERVE", 0))
