@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
-BLUE, ORANGE, SKY, PINK = "#0072b2", "#e69f00", "#56b4e9", "#cc79a7"
+BLUE, ORANGE, PINK = "#0072b2", "#e69f00", "#cc79a7"
 INK, GREY, PALE = "#222222", "#8a8a8a", "#ececec"
 TINTS = ["#a9d4ee", "#f6d28a", "#e6bcd3", "#a3dbc9", "#f5efa5", "#efb38c", "#c7b6dc", "#d0d0d0"]
 

@@ -40,6 +40,7 @@ class WorkerError(RuntimeError):
 
 @cache
 def _server_log() -> IO[bytes]:
+    """Keeps the server's warnings out of a notebook: nbgrader scores a cell with stderr as 0."""
     return tempfile.TemporaryFile()
 
 
@@ -50,7 +51,6 @@ def start_server() -> socket.socket:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         shown = {name: v for name, v in os.environ.items() if not name.startswith("LADDER_")}
         search_path = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])
-        # Its warnings must not reach a notebook: nbgrader scores any cell with stderr as 0.
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-Pu", "-m", "grader.worker.server", str(theirs.fileno())],

@@ -98,7 +98,7 @@ class Runner:
         self.job, self.folder = job, folder
         self.on_gpu = job.mode == "gpu"
         self.answer: Any = None
-        self.earlier: list[list[Placed]] = []  # kept, so that the next case gets new addresses
+        self.earlier: list[Placed] = []  # kept, so that the next case gets new addresses
 
     def _load(self) -> Callable[..., Any]:
         quiet = self.job.mode == "compile" or self.on_gpu and not self.job.playing
@@ -142,7 +142,7 @@ class Runner:
             values = list(map_buffers(arguments, place).values())
         except torch.OutOfMemoryError:
             return Outcome(skipped=True), []
-        self.earlier = [placed]
+        self.earlier = placed
         State.meter = Meter(self.job.wave)
         State.ptx = ""
         if self.job.mode == "compile":
@@ -175,8 +175,9 @@ class Runner:
         self, values: list[Any], placed: list[Placed], task: Task
     ) -> tuple[Outcome, list[torch.Tensor]]:
         space = None if self.on_gpu else State.meter.space
-        for p in placed if space is not None else []:
-            State.meter.space.add(p.name, p.tensor, p.buffer.role, written=p.buffer.role != "out")
+        if space is not None:
+            for p in placed:
+                space.add(p.name, p.tensor, p.buffer.role, written=p.buffer.role != "out")
         data = [p.tensor for p in placed if p.tensor.is_floating_point() or p.buffer.role != "in"]
         guard = host.Guard(data, None if self.job.playing else self.job.allowed_ops, space)
         State.pause = guard.paused
