@@ -27,6 +27,8 @@ import tvm_ffi
 from cutlass import cute
 from cutlass.cute.runtime import load_module, make_fake_stream, make_fake_tensor
 
+from kernels_ref.gpu import properties
+
 Recipe = tuple[Any, ...]
 
 DTYPES = {
@@ -79,6 +81,6 @@ def stored(recipe: Callable[..., Recipe], arch: str, *key: Hashable) -> Path:
 @cache
 def compiled(recipe: Callable[..., Recipe], device: int, *key: Hashable) -> Callable[..., None]:
     """`recipe(*key)` for GPU number `device`. The `repr` of `key` must say all that it means."""
-    major, minor = torch.cuda.get_device_capability(device)
+    major, minor = properties(device).major, properties(device).minor
     arch = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
     return load_module(str(stored(recipe, arch, *key)), enable_tvm_ffi=True)["call"]

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from kernels_ref.hopper.host import properties
+from kernels_ref.gpu import properties
 
 
 def holds(x: Tensor) -> bool:

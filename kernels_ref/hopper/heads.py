@@ -7,10 +7,11 @@ from cutlass import Float32, Int32
 from torch import Tensor
 
 from kernels_ref.compiling import Recipe, compiled, current_stream, fake_tensor
+from kernels_ref.gpu import sm_count
 from kernels_ref.hopper import attention, attention_backward
 from kernels_ref.hopper.accumulator import ROWS
 from kernels_ref.hopper.attention import KEY_GROUP as KEY_GROUP
-from kernels_ref.hopper.host import sm_count, stand_in
+from kernels_ref.hopper.host import stand_in
 from kernels_ref.hopper.merge_parts import MAX_PARTS, merge_parts
 
 

@@ -1,11 +1,9 @@
 """What the launchers share."""
 
-from functools import cache
 from typing import Any
 
 import torch
 from cutlass import cute
-from torch import Tensor
 
 from kernels_ref.compiling import fake_tensor
 
@@ -15,12 +13,3 @@ def stand_in(dtype: torch.dtype, rank: int, contiguous: int = -1) -> Any:
     strides = [cute.sym_int64() for _ in range(rank)]
     strides[contiguous] = 1
     return fake_tensor(dtype, tuple(cute.sym_int32() for _ in range(rank)), tuple(strides), 16)
-
-
-@cache
-def properties(device: int) -> Any:
-    return torch.cuda.get_device_properties(device)
-
-
-def sm_count(x: Tensor) -> int:
-    return properties(x.get_device()).multi_processor_count

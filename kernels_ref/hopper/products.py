@@ -5,10 +5,11 @@ from cutlass import Int32
 from torch import Tensor
 
 from kernels_ref.compiling import Recipe, compiled, current_stream
+from kernels_ref.gpu import sm_count
 from kernels_ref.hopper import gemm
 from kernels_ref.hopper.gemm_plan import Plan
 from kernels_ref.hopper.gemm_plan import choose as choose
-from kernels_ref.hopper.host import sm_count, stand_in
+from kernels_ref.hopper.host import stand_in
 
 Kind = tuple[torch.dtype, int, int] | None  # a dtype, a rank, and which dimension is contiguous
 

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from kernels_ref.hopper.host import sm_count
+from kernels_ref.gpu import sm_count
 from kernels_ref.library import opaque
 from kernels_ref.ops._activation import slope
 from kernels_ref.ops._overlap import let_next_start

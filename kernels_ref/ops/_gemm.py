@@ -7,9 +7,9 @@ from torch import Tensor
 
 from kernels_ref import hopper
 from kernels_ref.checks import checked
+from kernels_ref.gpu import sm_count
 from kernels_ref.hopper import products
 from kernels_ref.hopper.gemm_plan import Product
-from kernels_ref.hopper.host import sm_count
 from kernels_ref.ops import _gemm_portable
 from kernels_ref.ops._activation import finish_splits
 

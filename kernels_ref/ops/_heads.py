@@ -13,7 +13,7 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernels_ref.checks import checked
-from kernels_ref.hopper.host import properties
+from kernels_ref.gpu import properties
 
 MAX_D = 256
 ALIGNMENT = 16  # bytes, of a descriptor's address and strides

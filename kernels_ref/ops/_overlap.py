@@ -5,17 +5,9 @@ and calls `wait_for_previous` before it touches what the first one writes. Befor
 calls compile to nothing, and the launches follow each other as usual.
 """
 
-from functools import cache
-
-import torch
 import triton
 import triton.language as tl
 from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
-
-
-@cache
-def can_overlap(device: int) -> bool:
-    return torch.cuda.get_device_capability(device)[0] >= 9
 
 
 @triton.jit

@@ -4,7 +4,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from kernels_ref.ops._overlap import can_overlap, wait_for_previous
+from kernels_ref.gpu import can_overlap
+from kernels_ref.ops._overlap import wait_for_previous
 
 MOST_PARTS = 1024
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from kernels_ref.checks import checked
+from kernels_ref.gpu import can_overlap
 from kernels_ref.library import opaque
 from kernels_ref.ops._hgrn_kernels import clear_kernel, look_back_kernel, walk_kernel
-from kernels_ref.ops._overlap import can_overlap
 from kernels_ref.ops._strided import power_of_two
 
 MAX_TIME = 1 << 30

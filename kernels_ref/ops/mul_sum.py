@@ -6,6 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from kernels_ref.checks import checked
+from kernels_ref.gpu import sm_count
 from kernels_ref.library import opaque
 from kernels_ref.ops._overlap import let_next_start
 from kernels_ref.ops._partials import MOST_PARTS, add_partials
@@ -113,8 +114,7 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     batch = math.prod(outer)
     rows, cols, warps = _tile(depth, width, along_rows, a.numel() < SMALL)
     strips, steps = batch * -(-width // cols), -(-depth // rows)
-    sms = torch.cuda.get_device_properties(a.device).multi_processor_count
-    room = max(WARPS_PER_SM * sms // (warps * strips), 1)
+    room = max(WARPS_PER_SM * sm_count(a) // (warps * strips), 1)
     shares = min(room, steps, MOST_PARTS) if steps > LEAST_STEPS else 1
     sums = out if shares == 1 else a.new_empty((shares, out.numel()), dtype=torch.float32)
     views = [

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kernels_ref.checks import checked
 from kernels_ref.compiling import compiled
+from kernels_ref.gpu import can_overlap, properties
 from kernels_ref.library import opaque
 from kernels_ref.ops._topk_merge import merge_topk
 from kernels_ref.rows.plan import VECTOR_BYTES
@@ -16,18 +17,12 @@ from kernels_ref.selection.kernel import recipe
 from kernels_ref.selection.plan import MAX_K, count_segments, plan_final, plan_for
 
 
-def _describe(device: int) -> tuple[int, bool]:
-    """The number of SMs, and whether a launch may overlap the one before it."""
-    properties = torch.cuda.get_device_properties(device)
-    return properties.multi_processor_count, properties.major >= 9
-
-
 @lru_cache(maxsize=4096)
 def _prepare(
     rows: int, width: int, k: int, dtype: torch.dtype, aligned: bool, device: int
 ) -> tuple[Callable[..., None], int]:
     """The compiled launches, which do not depend on `rows`, and a row's number of segments."""
-    sms, overlap = _describe(device)
+    sms, overlap = properties(device).multi_processor_count, can_overlap(device)
     plan = plan_for(width, k, VECTOR_BYTES // dtype.itemsize if aligned else 1)
     final = plan_final(width, k, plan, sms)
     launch = compiled(recipe, device, dtype, plan, final, overlap and final is not None)

@@ -7,9 +7,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from kernels_ref.gpu import can_overlap
 from kernels_ref.library import opaque
 from kernels_ref.ops import _tensor_list as lists
-from kernels_ref.ops._overlap import can_overlap, let_next_start, wait_for_previous
+from kernels_ref.ops._overlap import let_next_start, wait_for_previous
 from kernels_ref.ops._tensor_list import aligned, my_tile
 
 LARGE = 2**24  # elements: from here on, longer tiles leave the last launch less to add up

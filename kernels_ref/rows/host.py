@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from kernels_ref.compiling import compiled
+from kernels_ref.gpu import properties
 from kernels_ref.rows import plan as plans
 from kernels_ref.rows import portable
 from kernels_ref.rows.columns import ADDING_LOADS
@@ -36,11 +37,11 @@ def as_rows(x: Tensor) -> Tensor:
 @cache
 def describe_gpu(device: int) -> Gpu | None:
     """None where there are no clusters."""
-    if device < 0 or (properties := torch.cuda.get_device_properties(device)).major < 9:
+    if device < 0 or (gpu := properties(device)).major < 9:
         return None
-    sms = properties.multi_processor_count
+    sms = gpu.multi_processor_count
     # Every GPU with clusters allows 8 blocks. 16 need the large SM groups of a data-centre chip.
-    return Gpu(sms, max_cluster=16 if properties.major <= 10 and sms >= 128 else 8)
+    return Gpu(sms, max_cluster=16 if gpu.major <= 10 and sms >= 128 else 8)
 
 
 def is_alike(layout: Layout, leader: Layout) -> bool:

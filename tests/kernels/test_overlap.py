@@ -1,19 +1,18 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
 from accuracy import assert_like_spec
 
 import kernels_ref
-from kernels_ref import spec
-from kernels_ref.ops._overlap import can_overlap
+from kernels_ref import gpu, spec
 
 
-@pytest.fixture(params=[(8, 0), None], ids=["before Hopper", "this GPU"])
+@pytest.fixture(params=["before Hopper", "this GPU"])
 def either_gpu(request, monkeypatch):
-    if request.param:
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: request.param)
-    can_overlap.cache_clear()
-    yield
-    can_overlap.cache_clear()
+    if request.param == "before Hopper":
+        ampere = SimpleNamespace(major=8, multi_processor_count=108)
+        monkeypatch.setattr(gpu, "properties", lambda device: ampere)
 
 
 @pytest.mark.gpu

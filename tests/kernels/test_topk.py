@@ -96,7 +96,7 @@ def test_views_and_leading_dimensions(device):
 
 @pytest.mark.gpu
 def test_without_overlapping_launches(device, monkeypatch):
-    monkeypatch.setattr(topk, "_describe", lambda device: (84, False))
+    monkeypatch.setattr(topk, "can_overlap", lambda device: False)
     monkeypatch.setattr(topk, "_prepare", topk._prepare.__wrapped__)
     assert_right(awkward_rows(128_256, torch.float32, device), 50)
 
