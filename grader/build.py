@@ -54,6 +54,9 @@ def worked(lesson: str) -> NotebookNode:
             cell.metadata.nbgrader = _nbgrader(cell.id, solution=True)
         else:
             cell.id = unique(digest(cell.source.encode())[:10])
+            if cell.cell_type == "code" and copying.asked_for(cell.source):
+                # The call rewrites its cell, and would replace whatever was typed while it waited.
+                cell.metadata.editable = False
         notebook.cells.append(cell)
     if untested:
         raise UsageError(f"{source} has no cell `check({next(iter(untested))})`.")

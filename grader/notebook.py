@@ -112,7 +112,7 @@ def disassemble(function: Named, *arguments: Any) -> Stages:
 def copy_answers(*names: str, folder: str | Path = ".") -> None:
     """Add your saved answers from other lessons to this cell's text, in front of this call.
 
-    Nothing that the cell holds is changed or copied again. Run it again to define the copies.
+    Nothing that the cell holds is changed. Run it again to define the copies.
     """
     if _shell is None:
         raise UsageError("`copy_answers` writes into a cell, so it needs a notebook.")

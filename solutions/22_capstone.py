@@ -21,6 +21,8 @@ from grader.figures import l22_capstone as figures
 from grader.figures import l22_results as results
 from grader.kit import stand_ins, transformer
 
+NOTEBOOKS = "."  # the folder with your other lessons; ".." if each has a folder of its own
+
 figures.the_model()
 
 # %% [markdown]
@@ -34,15 +36,17 @@ figures.the_model()
 # Save your other notebooks, and run the cell below **twice**. The first time, it reads those
 # notebooks and writes your answers into itself, with every helper that they use. The second time
 # defines them. From then on this notebook stands alone, and you can hand it in by itself. The cell
-# gets long: click the bar on its left to fold it.
+# takes no typing, and it gets long: click the bar on its left to fold it.
 #
 # - Each answer arrives inside a function of its own, so it does not matter if you called three
 #   different things `kernel`.
 # - If a rung is blank, or failed its last check, you get your highest rung below it.
 # - If there is none, you get a **stand-in**: PyTorch doing the same job under the same name. That
 #   costs no points here. Finish the exercise some day, run this cell again, and yours takes over.
-# - Whatever is in the cell stays as it is, your edits included. For a fresh copy of an answer,
-#   delete the old one. To go back to a stand-in, also take its name out of the call.
+# - To change an answer, change it in its lesson, save, and run this cell twice again. The new copy
+#   goes below the old one, and takes over.
+# - To go back to a stand-in, add a cell below with a line such as
+#   `swiglu_fused = stand_ins.swiglu_fused`.
 
 # %%
 from grader.kit.stand_ins import (
@@ -59,6 +63,7 @@ from grader.kit.stand_ins import (
 copy_answers(
     "matmul_epilogue", "swiglu_fused", "swiglu_backward", "rms_norm_autograd", "attention_causal",
     "linear_loss_chunked", "total_grad_norm", "lion_balanced",
+    folder=NOTEBOOKS,
 )  # fmt: skip
 
 # %% [markdown]

@@ -86,6 +86,18 @@ def test_an_edited_copy_is_kept_and_pointed_out(clashing):
     assert stories == ["here already", "here already, but not as in its lesson", "here already"]
 
 
+def test_a_changed_answer_takes_over_and_its_old_copy_stays(tmp_path):
+    cell = CELL
+    for value in ("first", "second", "first"):
+        save(tmp_path / "02_fusion.ipynb", f"def swiglu_fused(): return {value!r}")
+        cell = copying.with_copies(cell, copies_from(tmp_path, cell))
+        assert defined_by(cell)["swiglu_fused"]() == value
+        collected = Collector([Cell("In [2]", cell)]).collect("swiglu_fused").source
+        assert defined_by(collected)["swiglu_fused"]() == value
+        assert not copies_from(tmp_path, cell)[0].text
+    assert cell.count("def copy_of_") == 3
+
+
 def test_the_highest_right_rung_is_taken(tmp_path):
     save(
         tmp_path / "13_attention.ipynb",

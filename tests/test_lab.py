@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 from browser import jupyter_server
 from browser import page as page
 from learners import ladder
 
+from grader import catalog
 from grader.collect.statements import BLANK
 
 SCREENSHOTS = os.environ.get("LADDER_SCREENSHOTS")
@@ -122,3 +124,17 @@ def test_from_the_start_page_to_a_roofline(page, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     assert json.loads(ladder("progress", "--json"))["points"] == 3
+
+
+def test_the_capstone_copies_into_a_cell_that_takes_no_typing(page, tmp_path):
+    ladder("init", tmp_path)
+    shutil.copy(catalog.SOLUTIONS / "02_fusion.ipynb", tmp_path / "notebooks")
+    with jupyter_server(tmp_path) as url:
+        lab = Lab(page)
+        page.goto(url("lab/tree/notebooks/22_capstone.ipynb"))
+        lab.wait_for("22_capstone")
+        page.get_by_role("button", name="No", exact=True).click()
+        lab.run("import torch").locator("img").wait_for()
+        cell = "from grader.kit.stand_ins import"
+        lab.run(cell, "would be replaced", shows="Copied 2 into this cell").wait_for()
+        lab.run(cell, shows="2 of these 8 are your own").wait_for()

@@ -14,6 +14,7 @@ from grader.collect.cells import read_cells
 from grader.collect.statements import Statement, statements
 from grader.errors import UsageError
 from grader.exercise import Exercise
+from grader.files import digest
 from grader.report import Report
 
 CALL = "copy_answers"
@@ -37,13 +38,15 @@ def find_copies(
     latest: Callable[[str], Report | None],
 ) -> list[Copy]:
     """`file_of` finds a lesson's file, and `latest` an exercise's last check. A name that `cell`
-    defines already is left alone."""
+    defines already is copied again only if its lesson has changed since its last copy."""
     read = cache(lambda lesson: _read(file_of(lesson)))
     defined = {name for s in _parsed(cell) if not s.is_import for name in s.binds}
     copies = []
     for exercise in map(catalog.find, dict.fromkeys(names)):
         copy = _best(exercise, read, latest)
-        if exercise.name in defined:
+        heads = re.findall(rf"(?m)^def copy_of_{exercise.name}\(\):.*", cell)
+        outdated = copy.text and heads and heads[-1] not in copy.text
+        if exercise.name in defined and not outdated:
             differs = copy.text and copy.text not in cell
             story = "here already" + ", but not as in its lesson" * bool(differs)
             copy = Copy(copy.name, copy.lesson, story, own=True)
@@ -129,7 +132,7 @@ def _enclosed(name: str, rung: str, lesson: str, answer: Answer) -> str:
         body += f'\nglobals().setdefault("{wanted}", {wanted})  # where Triton looks for it\n'
     return "\n".join([
         *outside,
-        f"def copy_of_{name}():  # from {lesson}",
+        f"def copy_of_{name}():  # from {lesson}, version {digest(body.encode())[:8]}",
         indent(f"{body}\nreturn {rung}".lstrip("\n"), "    "),
         f"\n\n{name} = copy_of_{name}()",
     ])  # fmt: skip
