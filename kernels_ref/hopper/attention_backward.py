@@ -29,9 +29,16 @@ class Plan(NamedTuple):
     width: int
     queries: int
     keys: int
+    dq_columns: int = 64  # that one product makes
+    piece: int = 32  # float32 columns that leave together. Twice as many 16-bit columns fit
 
 
-PLANS = Plan(64, 128, 128), Plan(128, 64, 128), Plan(256, 64, 64)
+PLANS = (
+    Plan(64, 128, 128),
+    Plan(128, 64, 128, piece=64),
+    Plan(192, 64, 64, dq_columns=96, piece=48),
+    Plan(256, 64, 64),
+)
 
 
 def my_share(plan: Plan) -> tuple[Int32 | int, Int32 | int, int]:
@@ -41,11 +48,11 @@ def my_share(plan: Plan) -> tuple[Int32 | int, Int32 | int, int]:
     return 0, acc.my_group(), plan.width // GROUPS
 
 
-def my_square(plan: Plan, index: int) -> tuple[Int32 | int, Int32 | int]:
-    """A tile of `dq` is a column or a row of squares of 64, and each warpgroup makes half."""
+def my_part(plan: Plan, index: int) -> tuple[Int32 | int, Int32 | int]:
+    """A tile of `dq` is a column or a row of parts of 64 queries. Each warpgroup makes half."""
     if plan.queries > 64:
         return acc.my_group(), 0
-    return 0, acc.my_group() * (plan.width // 128) + index
+    return 0, acc.my_group() * (plan.width // (GROUPS * plan.dq_columns)) + index
 
 
 def extent(plan: Plan, problem: Problem, job: Job) -> tuple[Int32, Int32, Int32]:
@@ -91,7 +98,7 @@ def consume(
     first_key, first_query, steps = extent(plan, problem, job)
     rows, columns, width = my_share(plan)
     key, dtype, scale = first_key + 64 * rows, exchange.element_type, problem.scale * math.log(2)
-    squares = plan.queries * plan.width // (64 * 64 * GROUPS)
+    parts = plan.queries * plan.width // (64 * plan.dq_columns * GROUPS)
     dk, dv = acc.accumulator(width), acc.accumulator(width)
     dk.fill(0.0)
     dv.fill(0.0)
@@ -118,15 +125,15 @@ def consume(
         acc.multiply(dv, acc.as_operand(p), acc.band(acc.transposed(grad), columns, width))
         cute.arch.fence_view_async_shared()
         cute.arch.barrier(barrier_id=1, number_of_threads=128 * GROUPS)
-        for index in cutlass.range_constexpr(squares):
-            down, across = my_square(plan, index)
-            dq, left = acc.accumulator(64), acc.band(acc.transposed(all_ds), down)
-            acc.multiply(dq, left, acc.band(acc.transposed(k), across), add=False)
-            if cutlass.const_expr(index == squares - 1):  # this runs while the square leaves
+        for index in cutlass.range_constexpr(parts):
+            down, across = my_part(plan, index)
+            dq, left = acc.accumulator(plan.dq_columns), acc.band(acc.transposed(all_ds), down)
+            acc.multiply(dq, left, acc.band(acc.transposed(k), across, plan.dq_columns), add=False)
+            if cutlass.const_expr(index == parts - 1):  # this runs while the part leaves
                 acc.multiply(dk, acc.as_operand(ds), acc.band(acc.transposed(q), columns, width))
-            warpgroup.wait_group(int(index == squares - 1))
+            warpgroup.wait_group(int(index == parts - 1))
             dq.store(dq.load() * scale)
-            acc.send(dqs, dq, (query + 64 * down, 64 * across, job.head, job.batch))
+            acc.send(dqs, dq, (query + 64 * down, plan.dq_columns * across, job.head, job.batch))
         warpgroup.wait_group(0)
         release(queries, done + step)
     release(keys, turn)
@@ -157,17 +164,17 @@ def launch(
     causal: Int32, scale: Float32, stream: Any, plan: cutlass.Constexpr,
 ) -> None:  # fmt: skip
     batch, heads, keys, _ = k.shape
-    piece = 64 if plan.width == 128 else 32  # of float32. Twice as many 16-bit columns fit
+    load = partial(tma.describe, tma.LOAD, parts=plan.width // plan.dq_columns)
     kernel(
         plan,
         Problem(q.shape[2], keys, causal, scale),
         Jobs(tiles, heads, batch * heads, together, counted, counter),
-        tma.describe(tma.LOAD, by_row(q), (plan.queries, plan.width)),
-        tma.describe(tma.LOAD, by_row(k), (plan.keys, plan.width)),
-        tma.describe(tma.LOAD, by_row(v), (plan.keys, plan.width)),
-        tma.describe(tma.LOAD, by_row(grad), (plan.queries, plan.width)),
+        load(by_row(q), (plan.queries, plan.width)),
+        load(by_row(k), (plan.keys, plan.width)),
+        load(by_row(v), (plan.keys, plan.width)),
+        load(by_row(grad), (plan.queries, plan.width)),
         tma.describe_plain(by_row(statistics), (2, plan.queries)),
-        acc.describe_outlet(tma.ADD, by_row(dq), piece),
-        acc.describe_outlet(tma.STORE, by_row(dk), 2 * piece),
-        acc.describe_outlet(tma.STORE, by_row(dv), 2 * piece),
+        acc.describe_outlet(tma.ADD, by_row(dq), plan.piece),
+        acc.describe_outlet(tma.STORE, by_row(dk), 2 * plan.piece),
+        acc.describe_outlet(tma.STORE, by_row(dv), 2 * plan.piece),
     ).launch(grid=[blocks], block=[128 * (GROUPS + 1)], min_blocks_per_mp=1, stream=stream)

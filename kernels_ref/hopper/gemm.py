@@ -4,12 +4,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import cutlass
-from cutlass import Int32, Int64, cute
+from cutlass import Float32, Int32, Int64, cute
 from cutlass.cute.nvgpu import cpasync, warpgroup
 
 from kernels_ref.hopper import accumulator as acc
 from kernels_ref.hopper import tma
 from kernels_ref.hopper.gemm_plan import Plan
+from kernels_ref.hopper.gemm_team import add_parts, open_inbox
 from kernels_ref.hopper.gemm_tiles import Sizes, Tile, divide, walk_groups, walk_matrices
 from kernels_ref.hopper.ring import Ring, fill, open_ring, release, take, take_roles
 
@@ -18,11 +19,14 @@ class Variant(NamedTuple):
     plan: Plan
     activation: str | None
     mirrored: bool
+    teams: bool  # whether it can be launched in teams
 
 
 class Output(NamedTuple):
     outlet: acc.Outlet
     tensor: cute.Tensor
+    adder: cpasync.TmaInfo | None = None  # a float32 tensor has one, which adds to what is there
+    add: Int32 | None = None  # whether to use it
 
 
 @cute.jit
@@ -58,7 +62,9 @@ def activate(z: Any, activation: str) -> Any:
 
 
 @cute.jit
-def copy_rows(buffer: cute.Tensor, out: cute.Tensor, top: Int32, left: Int32, end: Int32) -> None:
+def copy_rows(
+    buffer: cute.Tensor, out: cute.Tensor, top: Int32, left: Int32, end: Int32, add: Any = None
+) -> None:
     """A warp copies `buffer` to (top, left) of `out`, short of row `end`. Rows are contiguous."""
     height, width = cute.product_each(buffer.shape)
     lanes = min(width, 32)
@@ -68,37 +74,49 @@ def copy_rows(buffer: cute.Tensor, out: cute.Tensor, top: Int32, left: Int32, en
         mine = out[Int64(top + row), None].iterator + (left + lane)
         for index in cutlass.range_constexpr(width // lanes):
             if left + lane + index * lanes < out.shape[1]:
-                mine[index * lanes] = values[index]
+                value = values[index]
+                if cutlass.const_expr(add is not None):  # noqa: SIM102
+                    if add != 0:
+                        value += mine[index * lanes]
+                mine[index * lanes] = value
 
 
 @cute.jit
 def ship(
-    out: cute.Tensor, end: Int32, target: cpasync.TmaInfo, buffer: cute.Tensor, corner: tma.Corner
+    output: Output, end: Int32, target: cpasync.TmaInfo, buffer: cute.Tensor, corner: tma.Corner
 ) -> None:
     """The copy engine needs aligned rows, and cannot stop at a group's end."""
+    _, out, adder, add = output
     (top, left, matrix), (m, n, _) = corner, out.shape
     whole = out[None, None, Int64(matrix)]
     if ((n * out.element_type.width & 127) == 0) & (cutlass.min(top + acc.WARP_ROWS, m) <= end):
-        acc.ship(target, buffer, corner)
+        if cutlass.const_expr(adder is None):  # noqa: SIM114
+            acc.ship(target, buffer, corner)
+        elif add == 0:
+            acc.ship(target, buffer, corner)
+        else:
+            acc.ship(adder, buffer, corner)
     elif cutlass.const_expr(tma.contiguous_mode(out) == 1):
-        copy_rows(buffer, whole, top, left, end)
+        copy_rows(buffer, whole, top, left, end, add)
     else:
         copy_rows(acc.transposed(buffer), acc.transposed(whole), left, top, end)
 
 
 def store(output: Output, total: cute.Tensor, tile: Tile) -> None:
     corner = tile.row + acc.ROWS * acc.my_group(), tile.column, tile.out
-    acc.send(output.outlet, total, corner, partial(ship, output.tensor, tile.end))
+    acc.send(output.outlet, total, corner, partial(ship, output, tile.end))
 
 
 @cute.jit
 def consume(
-    variant: cutlass.Constexpr, ring: Ring, biases: Any, steps: Int32,
+    variant: cutlass.Constexpr, ring: Ring, biases: Any, inbox: Any, steps: Int32,
     out: Output, second: Any, tile: Tile, turn: Int32,
 ) -> None:  # fmt: skip
     """`second` takes the values before the activation, or the mirror image."""
     plan = variant.plan
     total = main_loop(plan, ring, turn * steps, steps)
+    if cutlass.const_expr(inbox is not None):  # a warp stores its rows only in their owner
+        tile = tile._replace(end=tile.end * Int32(add_parts(inbox, total)))
     if cutlass.const_expr(biases is not None):
         bias = acc.by_column(take(biases, turn)[0][0, None], plan.columns)
         for lower in cutlass.range_constexpr(2):
@@ -115,14 +133,15 @@ def consume(
 @cute.kernel
 def kernel(
     variant: cutlass.Constexpr, sizes: Sizes, a: Any, b: Any, bias: Any,
-    offsets: cute.Tensor | None, targets: list[Any], outs: list[cute.Tensor],
+    offsets: cute.Tensor | None, targets: list[Any], outs: list[cute.Tensor], adding: Any,
 ) -> None:  # fmt: skip
     plan = variant.plan
-    out, second = Output(acc.open_outlet(targets[0], plan.groups), outs[0]), None
+    out, second = Output(acc.open_outlet(targets[0], plan.groups), outs[0], *adding), None
     if cutlass.const_expr(len(outs) > 1):
         second = Output(acc.share_outlet(targets[1], out.outlet), outs[1])
     ring = open_ring((a, b), plan.stages, plan.groups)
     biases = None if cutlass.const_expr(bias is None) else open_ring((bias,), 1, plan.groups)
+    inbox = open_inbox(ring, plan.groups) if cutlass.const_expr(variant.teams) else None
     if cutlass.const_expr(offsets is None):
         walk = partial(walk_matrices, plan, variant.mirrored, sizes)
     else:
@@ -131,24 +150,24 @@ def kernel(
     take_roles(
         plan.groups,
         partial(walk, partial(produce, plan, ring, biases, sizes.steps)),
-        partial(walk, partial(consume, variant, ring, biases, sizes.steps, out, second)),
+        partial(walk, partial(consume, variant, ring, biases, inbox, sizes.steps, out, second)),
         paired=plan.blocks > 1,
     )
 
 
-def describe_output(out: cute.Tensor, plan: Plan) -> cpasync.TmaInfo:
+def describe_output(out: cute.Tensor, plan: Plan, direction: Any = tma.STORE) -> cpasync.TmaInfo:
     """If the rows are not aligned, this describes rows that are, and is never used."""
     unit = 128 // out.element_type.width
     strides = (s if isinstance(s, int) else (s + (unit - 1)) & -unit for s in out.stride)
     view = cute.make_tensor(out.iterator, cute.make_layout(out.shape, stride=tuple(strides)))
-    return acc.describe_outlet(tma.STORE, view, plan.piece * unit // 8)
+    return acc.describe_outlet(direction, view, plan.piece * unit // 8)
 
 
 @cute.jit
 def launch(
     a: cute.Tensor, b: cute.Tensor, bias: Any, offsets: cute.Tensor | None,
-    out: cute.Tensor, z: cute.Tensor | None, steps: Int32, splits: Int32, blocks: Int32,
-    stream: Any, variant: cutlass.Constexpr,
+    out: cute.Tensor, z: cute.Tensor | None, steps: Int32, splits: Int32, add: Int32,
+    team: Int32, blocks: Int32, stream: Any, variant: cutlass.Constexpr,
 ) -> None:  # fmt: skip
     plan, outs, bias_tiles = variant.plan, [tma.reordered(out, 1, 2, 0)], None
     if cutlass.const_expr(variant.mirrored):
@@ -168,10 +187,13 @@ def launch(
         offsets,
         [describe_output(each, plan) for each in outs],
         outs,
+        (describe_output(outs[0], plan, tma.ADD), add) if out.element_type is Float32 else (),
     ).launch(
         grid=[blocks],
         block=[128 * (plan.groups + 1)],
-        cluster=[plan.blocks, 1, 1] if plan.blocks > 1 else None,
+        cluster=[team if variant.teams else plan.blocks, 1, 1]
+        if variant.teams or plan.blocks > 1
+        else None,
         min_blocks_per_mp=1,
         stream=stream,
     )

@@ -1,9 +1,8 @@
-"""Which tile a product takes on Hopper: the one that a small model of the GPU says is fastest."""
+"""The tiles that a product can take on Hopper, and a small model of the time that each needs."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
 from math import ceil, gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SHARED_BYTES = 224 << 10  # of a block's 227 KB. The rest is for barriers and the bias
 
@@ -56,12 +55,29 @@ class Product(NamedTuple):
     k: int
     on_lines: bool  # whether the operands' rows start on L2's lines, or half way
     sms: int
+    counts: str = "m"  # which sizes are the caller's row count: "m", "k" or "mn"
+
+    def with_rows(self, rows: int) -> "Product":
+        sizes: dict[str, Any] = dict.fromkeys(self.counts, rows)
+        return self._replace(**sizes)
+
+    @property
+    def family(self) -> "Product":
+        """What no row count changes. One can change a stride, so `on_lines` is a guess here."""
+        batch, blank = self.batch if self.kind == "grouped" else 1, self.with_rows(0)
+        return blank._replace(batch=batch, on_lines=(blank.m | blank.n | blank.k) % 32 == 0)
 
 
 class Choice(NamedTuple):
     plan: Plan
-    splits: int = 1  # of K
+    splits: int = 1  # of K, whose parts a second launch adds
     mirrored: bool = False  # only tiles on and below the diagonal are computed
+    team: int = 1  # blocks of a cluster that split K, and add their parts themselves
+
+    @property
+    def kernel(self) -> "Choice":
+        """The same for all the choices that one compiled kernel runs."""
+        return self._replace(splits=min(self.splits, 2), team=1)
 
 
 SQUARES = Plan(2, 256, down=2), Plan(2, 128), Plan(1, 64, depth=128)
@@ -83,14 +99,14 @@ def tile_count(product: Product, choice: Choice) -> float:
     tiles: float = down * (down + 1) // 2 if choice.mirrored else down * across
     if product.kind == "grouped":  # a group's last tile is half empty, on average
         tiles = max(product.m / choice.plan.span[0] + 0.5, 1) * across
-    return product.batch * tiles * choice.splits * choice.plan.blocks
+    return product.batch * tiles * choice.splits * choice.team * choice.plan.blocks
 
 
 def microseconds(product: Product, choice: Choice) -> float:
     """A model, fitted to an H100's times on 200 shapes. Its median error there is about 5%."""
-    (_, batch, m, n, k, on_lines, sms), (plan, splits, _) = product, choice
+    (_, batch, m, n, k, on_lines, sms, _), (plan, splits, _, team) = product, choice
     tiles = tile_count(product, choice)
-    waves, depth = ceil(tiles / sms), ceil(k / splits / plan.depth) * plan.depth
+    waves, depth = ceil(tiles / sms), ceil(k / (splits * team) / plan.depth) * plan.depth
     lines = min(plan.rows, m) / plan.across**0.6 + plan.columns / plan.down**0.6
     limits = (
         waves * depth * plan.rows * plan.columns / 4.05e6,  # the tensor cores
@@ -101,7 +117,16 @@ def microseconds(product: Product, choice: Choice) -> float:
     main_loops = sum(limit**4 for limit in limits) ** 0.25  # the largest, more if others are near
     epilogues = waves * plan.rows * plan.columns / 1.7e4
     second_launch = 1.8 + splits * batch * m * n / 4.6e5 if splits > 1 else 0
-    return main_loops + epilogues + second_launch + 0.4 * plan.blocks
+    exchange = 0.7 + (team - 1) * plan.columns / 500 if team > 1 else 0
+    return main_loops + epilogues + second_launch + exchange + 0.4 * plan.blocks
+
+
+def team_sizes(product: Product, plan: Plan) -> Iterator[int]:
+    """A cluster stays within one group of SMs, so those of over two blocks leave some unused."""
+    tiles = tile_count(product, Choice(plan))
+    for team in range(2, min(product.k // 256, 8) + 1):
+        if tiles * team <= product.sms * (1 if team == 2 else 0.85):
+            yield team
 
 
 def choices(product: Product) -> Iterator[Choice]:
@@ -114,8 +139,5 @@ def choices(product: Product) -> Iterator[Choice]:
             yield Choice(plan, mirrored=True)
         most = min(int(product.sms // tile_count(product, Choice(plan))), product.k // 256)
         yield from (Choice(plan, splits) for splits in (most, most // 2) if splits > 1)
-
-
-@lru_cache(maxsize=4096)
-def choose(product: Product) -> Choice:
-    return min(choices(product), key=partial(microseconds, product))
+        if plan.blocks == 1:
+            yield from (Choice(plan, team=team) for team in team_sizes(product, plan))

@@ -37,10 +37,9 @@ def divide(number: Int32, by: Int32 | int) -> tuple[Int32, Int32]:
     return Int32(Uint32(number) // Uint32(by)), Int32(Uint32(number) % Uint32(by))
 
 
-def clusters(plan: Plan) -> tuple[Int32, Int32]:
+def clusters() -> tuple[Int32, Int32]:
     """This block's cluster, and how many there are."""
-    block, blocks = cute.arch.block_idx()[0], cute.arch.grid_dim()[0]
-    return divide(block, plan.blocks)[0], divide(blocks, plan.blocks)[0]
+    return cute.arch.cluster_idx()[0], cute.arch.cluster_dim()[0]
 
 
 def my_corner(plan: Plan, i: Int32, j: Int32) -> tuple[Int32, Int32]:
@@ -84,7 +83,7 @@ def in_triangle(plan: cutlass.Constexpr, number: Int32, side: Int32) -> tuple[In
 def walk_matrices(
     plan: cutlass.Constexpr, mirrored: cutlass.Constexpr, sizes: Sizes, work: Work
 ) -> None:
-    cluster, count = clusters(plan)
+    cluster, count = clusters()
     down, across = cute.ceil_div((sizes.m, sizes.n), plan.span)
     tiles = triangle(down) if cutlass.const_expr(mirrored) else down * across
     turn = Int32(0)
@@ -95,6 +94,8 @@ def walk_matrices(
         else:
             i, j = in_bands(plan, within, down, across)
         matrix, split = divide(out, sizes.splits)
+        if cutlass.const_expr(plan.blocks == 1):
+            split = split * cute.arch.cluster_size() + cute.arch.block_idx_in_cluster()
         start = split * sizes.steps * plan.depth
         row, column = my_corner(plan, i, j)
         work(Tile(row, column, start, matrix, matrix, out, sizes.m), turn)
@@ -104,7 +105,7 @@ def walk_matrices(
 @cute.jit
 def walk_groups(plan: cutlass.Constexpr, offsets: cute.Tensor, sizes: Sizes, work: Work) -> None:
     """A group's last tile takes in rows of the next group. They are not stored."""
-    number, count = clusters(plan)
+    number, count = clusters()
     across, zero = cute.ceil_div(sizes.n, plan.span[1]), Int32(0)
     turn, first = zero, zero
     for group in cutlass.range(offsets.shape[0], unroll=1):

@@ -1,5 +1,7 @@
 """The host's side of attention on Hopper. Tensors are (batch, heads, length, d), rows aligned."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from kernels_ref.hopper import attention, attention_backward
 from kernels_ref.hopper.accumulator import ROWS
 from kernels_ref.hopper.attention import KEY_GROUP as KEY_GROUP
 from kernels_ref.hopper.host import stand_in
-from kernels_ref.hopper.merge_parts import MAX_PARTS, merge_parts
+from kernels_ref.hopper.merge_parts import MAX_PARTS, compile_merging, merge_parts
 
 
 def settings() -> tuple[Any, ...]:
@@ -49,15 +51,25 @@ def schedule(x: Tensor, tiles: int, causal: bool, together: int) -> tuple[Tensor
     return counter, int(counted), tiles, together, blocks, int(causal)
 
 
-def forward_plan(q: Tensor, quantised: bool) -> attention.Plan:
-    batch, heads, queries, d = q.shape
+def forward_plan(d: int, quantised: bool, few: bool) -> attention.Plan:
     width = next(width for width in (64, 96, 128, 192, 256) if width >= d)
-    few = queries <= ROWS or batch * heads * -(-queries // ROWS) <= sm_count(q)
     stages = 3 if width < 256 and (width != 128 or few or quantised) else 2  # as many as fit
     narrow = width <= 128
     return attention.Plan(
         width, 1 if few else 2, 128 if narrow else 64, stages, narrow or quantised
     )
+
+
+@cache
+def forward_kernels(
+    device: int, dtype: torch.dtype, k_dtype: torch.dtype, d: int
+) -> dict[bool, tuple[attention.Plan, Callable[..., None]]]:
+    """For many queries and for few. Both are compiled at once, so that no new length compiles."""
+    plans = {few: forward_plan(d, k_dtype == torch.int8, few) for few in (False, True)}
+    return {
+        few: (plan, compiled(forward_recipe, device, dtype, k_dtype, plan))
+        for few, plan in plans.items()
+    }
 
 
 def split_keys(q: Tensor, keys: int, causal: bool) -> tuple[int, int]:
@@ -74,12 +86,15 @@ def forward(
     q: Tensor, k: Tensor, v: Tensor, out: Tensor, log_sums: Tensor, key_steps: Tensor | None,
     together: int, causal: bool, scale: float,
 ) -> None:  # fmt: skip
-    plan, (parts, each) = forward_plan(q, key_steps is not None), split_keys(q, k.shape[2], causal)
+    (batch, heads, queries, d), (parts, each) = q.shape, split_keys(q, k.shape[2], causal)
+    few = queries <= ROWS or batch * heads * -(-queries // ROWS) <= sm_count(q)
+    plan, run = forward_kernels(q.get_device(), q.dtype, k.dtype, d)[few]
+    if not causal:
+        compile_merging(q.get_device(), q.dtype, out.stride(2))
     results = [out, log_sums]
     if parts > 1:
         results = [x.new_empty_strided((len(x) * parts, *x.shape[1:]), x.stride()) for x in results]
-    run = compiled(forward_recipe, q.get_device(), q.dtype, k.dtype, plan)
-    settings = schedule(q, -(-q.shape[2] // (ROWS * plan.groups)) * parts, causal, together)
+    settings = schedule(q, -(-queries // (ROWS * plan.groups)) * parts, causal, together)
     run(q, k, v, *results, key_steps, parts, each, *settings, scale)
     if parts > 1:
         merge_parts(results[0], results[1], out, log_sums)

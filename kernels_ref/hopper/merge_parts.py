@@ -1,5 +1,8 @@
 """Joins attention's results for parts of the keys: each counts by its share of the sum."""
 
+from functools import cache
+
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -24,8 +27,17 @@ def _merge_kernel(
     tl.store(log_ptr + number, tl.max(logs) + tl.log2(tl.sum(weights)))
 
 
+def _launch(tensors: tuple[Tensor, ...], parts: int, rows: int, pitch: int) -> None:
+    width = triton.next_power_of_2(pitch)
+    _merge_kernel[(tensors[-1].numel(),)](*tensors, parts, rows, pitch, MAX_PARTS, width)
+
+
+@cache
+def compile_merging(device: int, dtype: torch.dtype, pitch: int) -> None:
+    """Ahead of the first length that needs it, by a launch on nothing."""
+    out, logs = (torch.empty(0, dtype=kind, device=device) for kind in (dtype, torch.float32))
+    _launch((out, logs, out, logs), 0, 0, pitch)
+
+
 def merge_parts(outs: Tensor, logs: Tensor, out: Tensor, log_sums: Tensor) -> None:
-    parts, rows, pitch = len(outs) // len(out), log_sums[0].numel(), out.stride(2)
-    _merge_kernel[(log_sums.numel(),)](
-        outs, logs, out, log_sums, parts, rows, pitch, MAX_PARTS, triton.next_power_of_2(pitch)
-    )
+    _launch((outs, logs, out, log_sums), len(outs) // len(out), log_sums[0].numel(), out.stride(2))

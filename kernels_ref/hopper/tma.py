@@ -27,15 +27,20 @@ def contiguous_mode(tensor: cute.Tensor) -> int:
     return 0 if isinstance(first, int) and first == 1 else 1
 
 
-def swizzled(dtype: Any, tile: tuple[int, int], mode: int = 1) -> cute.ComposedLayout:
-    """A tile's layout in shared memory, contiguous along `mode`, with the widest swizzle."""
-    span = math.gcd(tile[mode] * dtype.width // 8, 128)
+def swizzled(
+    dtype: Any, tile: tuple[int, int], mode: int = 1, parts: int = 1
+) -> cute.ComposedLayout:
+    """A tile's layout in shared memory, contiguous along `mode`, with the widest swizzle
+    that lets a product take one of `parts` along it."""
+    span = math.gcd(tile[mode] // parts * dtype.width // 8, 128)
     kind = warpgroup.SmemLayoutAtomKind[f"{'K' if mode else 'MN'}_SW{span}"]
     return cute.tile_to_shape(warpgroup.make_smem_layout_atom(kind, dtype), tile, (1 - mode, mode))
 
 
-def describe(direction: Any, tensor: cute.Tensor, tile: tuple[int, int]) -> cpasync.TmaInfo:
-    layout = swizzled(tensor.element_type, tile, contiguous_mode(tensor))
+def describe(
+    direction: Any, tensor: cute.Tensor, tile: tuple[int, int], parts: int = 1
+) -> cpasync.TmaInfo:
+    layout = swizzled(tensor.element_type, tile, contiguous_mode(tensor), parts)
     return cpasync.make_tiled_tma_atom(direction, tensor, layout, tile, 1 + (direction is SHARE))
 
 

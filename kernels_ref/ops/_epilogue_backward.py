@@ -52,7 +52,8 @@ def epilogue_backward(
         return dz, dbias.zero_()
     columns = min(max(triton.next_power_of_2(n), 16), 256)
     strips, rows = -(-n // columns), TILE // columns
-    shares = min(max(PROGRAMS_PER_SM * sm_count(grad) // strips, 1), -(-m // rows), MOST_PARTS)
+    # Not fewer for a few rows, because the kernel that adds them is compiled for their number.
+    shares = min(max(PROGRAMS_PER_SM * sm_count(grad) // strips, 1), MOST_PARTS)
     partials = None if bias is None else grad.new_empty((shares, n), dtype=torch.float32)
     _kernel[strips, shares](grad.contiguous(), z, dz, partials, m, n, activation, rows, columns)
     if partials is not None:

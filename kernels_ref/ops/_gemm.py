@@ -1,6 +1,7 @@
 """The one product behind `matmul`, `gram` and `grouped_matmul`: its operands and its kernel."""
 
 from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from kernels_ref.ops._activation import finish_splits
 
 ALIGNMENT = 16  # bytes, of what the copy engine reads
 LINE = 128  # bytes, of L2. Rows that start on whole lines load faster
+_compiled: set[tuple[Any, ...]] = set()
 
 
 def checked_pair(
@@ -55,34 +57,54 @@ def _dense(vector: Tensor | None) -> Tensor | None:
     return vector.new_empty(vector.shape).copy_(vector)
 
 
+def _launch(
+    kernel: ModuleType, a: Tensor, b: Tensor, bias: Tensor | None, offsets: Tensor | None,
+    out: Tensor, z: Tensor | None, activation: str | None, add: bool, choice: Any,
+) -> None:  # fmt: skip
+    """With an empty `out`, this compiles and launches nothing."""
+    (batch, m, n), (_, splits, *_) = out.shape, choice
+    if splits == 1:
+        kernel.multiply(a, b, bias, offsets, out, z, activation, add, choice)
+    else:
+        partials = out.new_empty((batch * splits, m, n), dtype=torch.float32)
+        kernel.multiply(a, b, None, None, partials, None, None, False, choice)
+        finish_splits(partials, splits, bias, out, z, activation, add)
+
+
 def product(
     a: Tensor, b: Tensor | None, out: Tensor, bias: Tensor | None = None,
     activation: str | None = None, z: Tensor | None = None, offsets: Tensor | None = None,
+    counts: str = "m", add: bool = False,
 ) -> None:  # fmt: skip
     """out = activation(a @ b + bias), on stacks of matrices. `out` is contiguous.
 
-    With no `b`, it is `a.mT`. `z` receives the values before the activation. With `offsets`, each
-    matrix of `b` multiplies its own rows of `a`.
+    With no `b`, it is `a.mT`. If `out` is wider than `b`, the missing columns count as zeros. `z`
+    receives the values before the activation. With `offsets`, each matrix of `b` multiplies its
+    own rows of `a`. With `add`, the result is added to `out`, which must be float32.
+
+    `counts` says which size is the caller's row count, "m" or "k". The first call compiles every
+    kernel that another row count can call for.
     """
     (batch, m, n), k = out.shape, a.shape[2]
     if out.numel() == 0:
         return
     if k == 0:  # a descriptor cannot be empty, and the epilogue must still run
         a, b, offsets, k = a.new_zeros(batch, m, 1), a.new_zeros(batch, 1, n), None, 1
-    kind = "symmetric" if b is None else "plain"
+    kind, counts = ("symmetric", "mn") if b is None else ("plain", counts)
     if offsets is not None:
         kind, batch, m = "grouped", len(offsets), -(-m // len(offsets))
     # A tile must start on an aligned address, and a group's may start at any row.
     a = with_aligned_rows(a) if kind == "grouped" else readable(a)
-    b, bias = a.mT if b is None else readable(b), _dense(bias)
+    b, bias, offsets = a.mT if b is None else readable(b), _dense(bias), _dense(offsets)
     kernel: ModuleType = products if hopper.suits(a) else _gemm_portable
     on_lines = (max(a.stride()[1:]) | max(b.stride()[1:])) * a.itemsize % (LINE // 2) == 0
-    # Rounded, so that nearly equal sizes make the same choice, and compile once.
+    # Rounded, so that nearly equal sizes share one choice.
     sizes = m + -m % 16, n + -n % 16, k + -k % 16
-    plan, splits, mirrored = kernel.choose(Product(kind, batch, *sizes, on_lines, sm_count(a)))
-    if splits == 1:
-        kernel.multiply(a, b, bias, _dense(offsets), out, z, activation, mirrored, 1, plan)
-    else:
-        partials = out.new_empty((batch * splits, m, n), dtype=torch.float32)
-        kernel.multiply(a, b, None, None, partials, None, None, False, splits, plan)
-        finish_splits(partials, bias, out, z, activation)
+    problem = Product(kind, batch, *sizes, on_lines, sm_count(a), counts)
+    menu = kernel.menu(problem)
+    key = menu, a.get_device(), activation, *map(products.kind_of, (a, b, bias, offsets, out, z))
+    if key not in _compiled:
+        for choice in menu:
+            _launch(kernel, a, b, bias, offsets, out[:0, :0], z, activation, add, choice)
+        _compiled.add(key)
+    _launch(kernel, a, b, bias, offsets, out, z, activation, add, kernel.choose(problem))

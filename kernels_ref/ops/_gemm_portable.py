@@ -4,6 +4,7 @@ Tiles are loaded through tensor descriptors, which pad the edges with zeros. Bef
 turns descriptors back into masked loads, which are right but not pipelined.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -28,15 +29,34 @@ class Plan(NamedTuple):
 
 
 LARGE, SMALL = Plan(128, 32, 8, 3), Plan(64, 32, 4, 3)
+Choice = tuple[Plan, int, bool]  # also how many ways to split K, and whether to mirror
 
 
-def choose(product: Product) -> tuple[Plan, int, bool]:
-    """The plan, how many ways to split K, and whether to mirror."""
-    kind, batch, m, n, k, _, sms = product
+def _splits(product: Product, plan: Plan) -> int:
+    tiles = product.batch * triton.cdiv(product.m, plan.side) * triton.cdiv(product.n, plan.side)
+    return 1 if product.kind == "grouped" else max(min(product.sms // tiles, product.k // 128), 1)
+
+
+def _choice(product: Product, plan: Plan, splits: int) -> Choice:
+    return plan, splits, product.kind == "symmetric" and splits == 1
+
+
+def choose(product: Product) -> Choice:
+    _, batch, m, n, k, *_ = product
     plan = LARGE if min(m, n) > SMALL.side and batch * m * n * k >= 2**29 else SMALL
-    tiles = batch * triton.cdiv(m, plan.side) * triton.cdiv(n, plan.side)
-    splits = 1 if kind == "grouped" else max(min(sms // tiles, k // 128), 1)
-    return plan, splits, kind == "symmetric" and splits == 1
+    return _choice(product, plan, _splits(product, plan))
+
+
+@lru_cache(maxsize=4096)
+def menu(product: Product) -> tuple[Choice, ...]:
+    """A choice for each kernel that another row count can call for."""
+    largest = product.with_rows(2**31)
+    deepest = product.family.with_rows(1)._replace(k=largest.k)
+    return tuple(
+        _choice(product, plan, splits)
+        for plan in {SMALL, choose(largest)[0]}
+        for splits in {1, min(_splits(deepest, plan), 2)}
+    )
 
 
 @triton.jit
@@ -77,8 +97,8 @@ def _product_kernel(
     a: tl.tensor_descriptor, A_FLIPPED: tl.constexpr, b: tl.tensor_descriptor,
     B_FLIPPED: tl.constexpr, bias_ptr: tl.tensor, offsets_ptr: tl.tensor, out_ptr: tl.tensor,
     z_ptr: tl.tensor, groups: tl.tensor, down: tl.tensor, M: tl.tensor, N: tl.tensor,
-    steps: tl.tensor, splits: tl.tensor, ACTIVATION: tl.constexpr, MIRRORED: tl.constexpr,
-    SIDE: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr,
+    steps: tl.tensor, splits: tl.tensor, add: tl.tensor, ACTIVATION: tl.constexpr,
+    MIRRORED: tl.constexpr, SIDE: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr,
 ) -> None:  # fmt: skip
     across = tl.cdiv(N, SIDE)
     matrix, number = tl.program_id(0) // (down * across), tl.program_id(0) % (down * across)
@@ -104,7 +124,7 @@ def _product_kernel(
         inside &= columns <= rows
         tl.store(out_ptr + (top + columns) * N + rows, total, mask=inside)
     places = (top + rows) * N + columns
-    finish(total, bias_ptr, columns, N, out_ptr, z_ptr, places, inside, ACTIVATION)
+    finish(total, bias_ptr, columns, N, out_ptr, z_ptr, places, inside, add, ACTIVATION)
 
 
 def _described(x: Tensor, rows: int, columns: int) -> tuple[TensorDescriptor, bool]:
@@ -124,15 +144,15 @@ def _precision(x: Tensor) -> str:
 
 def multiply(
     a: Tensor, b: Tensor, bias: Tensor | None, offsets: Tensor | None, out: Tensor,
-    z: Tensor | None, activation: str | None, mirrored: bool, splits: int, plan: Plan,
+    z: Tensor | None, activation: str | None, add: bool, choice: Choice,
 ) -> None:  # fmt: skip
-    matrices, m, n = out.shape
+    (matrices, m, n), (plan, splits, mirrored) = out.shape, choice
     groups = 0 if offsets is None else len(offsets)
     down = triton.cdiv(m, plan.side) + groups
     torch.cuda.set_device(a.get_device())  # gives a new thread, such as autograd's, its context
     _product_kernel[(matrices * down * triton.cdiv(n, plan.side),)](
         *_described(a, plan.side, plan.depth), *_described(b, plan.depth, plan.side),
         bias, offsets, out, z, groups, down, m, n, triton.cdiv(a.shape[2], splits * plan.depth),
-        splits, activation, mirrored, plan.side, plan.depth, _precision(a),
+        splits, add, activation, mirrored, plan.side, plan.depth, _precision(a),
         num_warps=plan.warps, num_stages=plan.stages,
     )  # fmt: skip

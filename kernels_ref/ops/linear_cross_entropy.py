@@ -3,19 +3,26 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
+import triton
+import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-import kernels_ref
 from kernels_ref.checks import checked
 from kernels_ref.library import opaque
 from kernels_ref.ops._cross_entropy import add_losses, checked_target, count_kept
+from kernels_ref.ops._gemm import product
 from kernels_ref.rows.cross_entropy import CrossEntropy
 from kernels_ref.rows.host import run
 
 IGNORE_INDEX = -100
 LEAST_CHUNK = 2048  # tokens; with fewer, the trips over the weight's gradient outweigh the products
+BLOCK = tl.constexpr(2048)
+
+
+def chunk_tokens(hidden: int) -> int:
+    """Twice `hidden` tokens have 16-bit logits of the same bytes as the float32 `dw`."""
+    return LEAST_CHUNK * max(2 * hidden // LEAST_CHUNK, 1)
 
 
 def _results(
@@ -34,25 +41,49 @@ def _linear_cross_entropy(
     loss, kept, dx, dw = results = _results(x, weight, target, want_dx, want_dw)
     losses, pairs = kept.new_empty(len(x)), kept.new_empty(len(x), 2)
     count_kept(target, len(weight), IGNORE_INDEX, kept)
-    # Twice `hidden` tokens have 16-bit logits of the same bytes as the float32 `dw`.
-    chunk, classes = max(LEAST_CHUNK, 2 * x.shape[1]), len(weight)
+    chunk, classes = chunk_tokens(x.shape[1]), len(weight)
     # Spare classes align the rows of the logits, which both later products would otherwise copy.
-    spare = -classes % 64 if classes % 8 and len(x) > x.shape[1] else 0
-    padded = F.pad(weight, (0, 0, 0, spare)) if spare else weight
+    room = x.new_empty(1, min(chunk, len(x)), classes + -classes % 64)
     for start in range(0, len(x), chunk):
         rows = slice(start, start + chunk)
-        logits = kernels_ref.matmul(x[rows], padded.T)[:, :classes]
+        tokens, padded = x[None, rows], room[:, : len(x) - start]
+        product(tokens, weight.T[None], padded)
+        logits = padded[0, :, :classes]
         extras = losses[rows], pairs[rows], target[rows], IGNORE_INDEX, None
         run(CrossEntropy, logits if want_dx or want_dw else None, (logits,), *extras)
         if want_dx:
-            dx[rows] = kernels_ref.matmul(logits, weight)
+            product(logits[None], weight[None], dx[None, rows])
         if want_dw:
-            (dw.add_ if start else dw.copy_)(kernels_ref.matmul(logits.T, x[rows]))
-        del logits  # before the next chunk's are made
+            product(logits.T[None], tokens, dw[None], counts="k", add=start > 0)
     if len(x) == 0:
         dw.zero_()
     add_losses(losses, kept, loss)
     return results
+
+
+@triton.jit(do_not_specialize=["size"])
+def _mean_kernel(
+    sums_ptr: tl.tensor, out_ptr: tl.tensor, upstream_ptr: tl.tensor, kept_ptr: tl.tensor,
+    size: tl.int64,
+) -> None:  # fmt: skip
+    places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    factor = tl.load(upstream_ptr) / tl.maximum(tl.load(kept_ptr), 1)
+    if tl.program_id(0) < size // BLOCK:  # with no mask, loads are whole vectors
+        tl.store(out_ptr + places, tl.load(sums_ptr + places) * factor)
+    else:
+        inside = places < size
+        tl.store(out_ptr + places, tl.load(sums_ptr + places, inside) * factor, inside)
+
+
+def _like(sums: Tensor, upstream: Tensor, kept: Tensor) -> Tensor:
+    return upstream.new_empty(sums.shape)
+
+
+@opaque(_like)
+def _gradient_of_mean(sums: Tensor, upstream: Tensor, kept: Tensor) -> Tensor:
+    out, size = _like(sums, upstream, kept), sums.numel()
+    _mean_kernel[(triton.cdiv(size, BLOCK.value),)](sums, out, upstream, kept, size)
+    return out
 
 
 class _LinearCrossEntropy(torch.autograd.Function):
@@ -72,9 +103,8 @@ class _LinearCrossEntropy(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         kept, *sums = ctx.saved_tensors
-        factor = upstream / kept.clamp(min=1)  # with a dimension, it promotes to float32
         grads = [
-            torch.mul(s, factor, out=torch.empty_like(s, dtype=upstream.dtype)) if wanted else None
+            _gradient_of_mean(s, upstream, kept) if wanted else None
             for s, wanted in zip(sums, ctx.wanted, strict=True)
         ]
         return *grads, None, None, None

@@ -17,9 +17,11 @@ def _result(a: Tensor, b: Tensor, *_: Any) -> Tensor:
 
 
 @opaque(_result)
-def _matmul(a: Tensor, b: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
+def _matmul(
+    a: Tensor, b: Tensor, bias: Tensor | None, activation: str | None, counts: str
+) -> Tensor:
     out = _result(a, b)
-    product(a[None], b[None], out[None], bias, activation)
+    product(a[None], b[None], out[None], bias, activation, counts=counts)
     return out
 
 
@@ -41,7 +43,7 @@ class _Matmul(torch.autograd.Function):
         if activation:
             out, z = _matmul_and_z(a, b, bias, activation)
         else:
-            out, z = _matmul(a, b, bias, None), None
+            out, z = _matmul(a, b, bias, None, "m"), None
         ctx.activation = activation
         ctx.save_for_backward(a, b, z, bias)
         return out
@@ -55,8 +57,8 @@ class _Matmul(torch.autograd.Function):
             dz, dbias = epilogue_backward(grad, z, bias if for_bias else None, ctx.activation)
             grad = dz if ctx.activation else grad
         return (
-            _matmul(grad, b.mT, None, None) if for_a else None,
-            _matmul(a.mT, grad, None, None) if for_b else None,
+            _matmul(grad, b.mT, None, None, "m") if for_a else None,
+            _matmul(a.mT, grad, None, None, "k") if for_b else None,
             dbias if for_bias else None,
             None,
         )
@@ -89,7 +91,6 @@ def matmul(
     learning = torch.is_grad_enabled() and any(
         x is not None and x.requires_grad for x in (a, b, bias)
     )
-    out = (
-        _Matmul.apply(rows, b, bias, activation) if learning else _matmul(rows, b, bias, activation)
-    )
+    given = rows, b, bias, activation
+    out = _Matmul.apply(*given) if learning else _matmul(*given, "m")
     return out if a.ndim == 2 else out.view(*a.shape[:-1], b.shape[1])

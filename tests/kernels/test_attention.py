@@ -167,7 +167,7 @@ def errors(op, q, k, v, grad, causal):
 @pytest.mark.parametrize("portable", [False, True])
 @pytest.mark.parametrize(
     ("d", "dtype"),
-    [(64, torch.float16), (80, torch.bfloat16), (128, torch.bfloat16), (256, torch.bfloat16)],
+    [(64, torch.float16), *((d, torch.bfloat16) for d in (80, 128, 192, 256))],
     ids=str,
 )
 def test_at_most_twice_pytorchs_error(monkeypatch, d, dtype, portable):

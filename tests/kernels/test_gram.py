@@ -1,10 +1,11 @@
 import pytest
 import torch
 from accuracy import assert_like_spec
+from forcing import force
 
 import kernels_ref
 from kernels_ref import hopper, spec
-from kernels_ref.hopper import gemm_plan, products
+from kernels_ref.hopper import gemm_plan
 from kernels_ref.ops import _gemm_portable
 
 
@@ -35,7 +36,7 @@ def test_a_batch_of_long_sums(device):
 @pytest.mark.gpu
 @pytest.mark.parametrize("plan", gemm_plan.SQUARES, ids=str)
 def test_every_triangle_on_hopper(monkeypatch, plan):
-    monkeypatch.setattr(products, "choose", lambda *_: (plan, 1, True))
+    force(monkeypatch, gemm_plan.Choice(plan, mirrored=True))
     for m in 4504, 2301:
         assert_right(torch.randn(2, m, 136, dtype=torch.bfloat16, device="cuda"))
 

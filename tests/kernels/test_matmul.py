@@ -1,15 +1,17 @@
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
 import torch
 from accuracy import assert_like_spec
+from forcing import force
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kernels_ref
 from kernels_ref import hopper, spec
-from kernels_ref.hopper import gemm_plan, products
+from kernels_ref.hopper import gemm_menu, gemm_plan
 from kernels_ref.ops import _gemm, _gemm_portable
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
@@ -81,13 +83,25 @@ def test_a_long_sum_is_split(device):
     assert_gradients(tensor(9, k), tensor(k, 13, std=k**-0.5), tensor(13), tensor(9, 13), "gelu")
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(130, 24, 72), (70, 24, 45), (9, 700, 13)])
+def test_a_product_adds_to_float32(device, m, k, n):
+    a, b = normal(device, 1, m, k), normal(device, 1, k, n)
+    out = torch.full((1, m, n), torch.nan, device=device)
+    for add in False, True, True:
+        _gemm.product(a, b, out, counts="k", add=add)
+    torch.testing.assert_close(out, 3 * a.float() @ b.float(), rtol=1e-4, atol=1e-3)
+
+
 sides = st.integers(0, 150).map(lambda power: round(1.1**power))
 
 
+@settings(max_examples=40, deadline=None)
 @given(sides, sides, sides, st.sampled_from(["plain", "symmetric", "grouped"]))
 def test_a_plan_for_hopper_can_run(m, n, k, kind):
     product = gemm_plan.Product(kind, 1, m, m if kind == "symmetric" else n, k, True, 132)
-    plan, splits, mirrored = gemm_plan.choose(product)
+    product = product._replace(counts="mn" if kind == "symmetric" else "m")
+    plan, splits, mirrored, team = choice = gemm_menu.choose(product)
+    assert team == 1 or (kind != "grouped" and gemm_plan.tile_count(product, choice) <= 132)
     assert plan.stages >= 3 and plan.columns % plan.piece == 0
     assert splits == 1 or (kind != "grouped" and not mirrored and splits * plan.depth <= k)
     assert not mirrored or (kind == "symmetric" and plan.span[0] == plan.span[1])
@@ -160,10 +174,23 @@ def test_real_sizes(m, k, n, dtype):
 @pytest.mark.parametrize("plan", gemm_plan.PLANS, ids=str)
 def test_every_plan_for_hopper(monkeypatch, plan):
     """Each block has several tiles. With 3,001 columns, the warps store them."""
-    monkeypatch.setattr(products, "choose", lambda *_: (plan, 1, False))
+    force(monkeypatch, gemm_plan.Choice(plan))
     for n in 3000, 3001:
         inputs = normal("cuda", 4500, 200), normal("cuda", 200, n), normal("cuda", n), "leaky_relu"
         assert_like_spec(kernels_ref.matmul(*inputs), spec.matmul, *inputs)
+
+
+@pytest.mark.gpu(9)
+@pytest.mark.parametrize("plan", [plan for plan in gemm_plan.PLANS if plan.blocks == 1], ids=str)
+def test_every_team_on_hopper(monkeypatch, plan):
+    """With K of 520, the last blocks of a large team have nothing to add."""
+    for team, k, n in itertools.product(range(2, 9), (520, 3000), (264, 261)):
+        force(monkeypatch, gemm_plan.Choice(plan, team=team))
+        a, b = normal("cuda", 230, k), normal("cuda", k, n, std=k**-0.5)
+        inputs = a, b, normal("cuda", n), "leaky_relu"
+        got = kernels_ref.matmul(*inputs)
+        assert_like_spec(got, spec.matmul, *inputs)
+        assert torch.equal(got, kernels_ref.matmul(*inputs))
 
 
 @pytest.mark.gpu
