@@ -10,6 +10,9 @@ time. `channels` is a constexpr, which makes the distance between steps part of 
 import triton
 import triton.language as tl
 
+LOG2_E = tl.constexpr(1.4426950408889634)
+ROUNDER = tl.constexpr(1.5 * 2**23)  # a float32 this large has no fraction
+
 
 @triton.jit
 def _then(
@@ -41,7 +44,16 @@ def fold(decay: tl.tensor, add: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
 
 @triton.jit
 def _decay(g: tl.tensor) -> tl.tensor:
-    return tl.exp2(g.to(tl.float32) * 1.4426950408889634)  # `tl.exp` spends time on subnormals
+    """exp(g). The GPU's own is off by about a unit of float32, and mostly to one side, which adds
+    up over the steps. So float32 takes a series for what is left after a power of two."""
+    if g.dtype == tl.float32:
+        g = tl.where(g < -100, -100, g)  # exp2 gives 0 here, and -inf would leave a rest of NaN
+        twos = (g * LOG2_E + ROUNDER) - ROUNDER
+        rest = g - twos * 0.693145751953125 - twos * 1.428606765330187e-06  # ln 2, in two parts
+        tail = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
+        return tl.exp2(twos) * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * tail))))
+    else:
+        return tl.exp2(g.to(tl.float32) * LOG2_E)  # `tl.exp` spends time on subnormals
 
 
 @triton.jit

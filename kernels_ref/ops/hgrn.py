@@ -41,6 +41,9 @@ def _scan(*tensors: Tensor) -> None:
         if paired and channels >= 128 and strips >= 8 * MANY_STRIPS:  # no need to share out time
             block, warps, held, stages = 128, 2, 16, 4
         chunk = _chunk(tensors, block, paired, warps, held)
+        if time <= 16:  # the time goes on fetching code, so have little of it
+            warps, stages = 1 if time <= 4 else 4, 1
+            chunk = _chunk(tensors, block, paired, warps, held)[0], 4
         walk_kernel[(batch * -(-channels // block),)](
             tensors, time, channels, *chunk, block, stages, num_warps=warps
         )
