@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
+from cuda.bindings.driver import cuCtxResetPersistingL2Cache
 
 REPEATS = 15
 CYCLES_PER_SECOND = 2e9
@@ -56,6 +57,7 @@ def gpu_time(
         start, end = _Event(enable_timing=True), _Event(enable_timing=True)
         before(repeat)
         _synchronize()
+        cuCtxResetPersistingL2Cache()  # or lines that were marked `evict_last` outlive the flush
         hold(min(head_start, MAX_HOLD_SECONDS))
         flush_l2()
         _record(start, stream)
