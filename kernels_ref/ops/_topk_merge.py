@@ -1,29 +1,19 @@
-"""Top-k for a k that shared memory cannot hold: a merge sort that keeps only k of each run.
+"""Top-k for a k that shared memory cannot hold: a merge sort of a shortlist."""
 
-An entry is 64 bits: a key that orders as the value does, and then the column. So none are equal.
-"""
-
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from kernels_ref.ops._topk_shortlist import shortlist
 
 CHUNK = 1024
 MAX_WIDTH = 2**30
 
 
 @triton.jit
-def _sort_kernel(
-    x_ptr: tl.tensor, runs_ptr: tl.tensor, stride: tl.tensor, width: tl.tensor, CHUNK: tl.constexpr
-) -> None:
-    """Sort each chunk. NaN is the largest key, and padding the smallest."""
-    chunk, chunks = tl.program_id(0).to(tl.int64), tl.cdiv(width.to(tl.int64), CHUNK)
-    columns = chunk % chunks * CHUNK + tl.arange(0, CHUNK)
-    x = tl.load(x_ptr + chunk // chunks * stride + columns, columns < width).to(tl.float32)
-    bits = x.to(tl.int32, bitcast=True)
-    keys = tl.where(x != x, 0x7FFFFFFF, bits ^ (bits >> 31 & 0x7FFFFFFF))
-    entries = tl.where(columns < width, keys, -(2**31)).to(tl.int64) << 32 | columns
-    tl.store(runs_ptr + chunk * CHUNK + tl.arange(0, CHUNK), tl.sort(entries, descending=True))
+def _sort_kernel(runs_ptr: tl.tensor, CHUNK: tl.constexpr) -> None:
+    chunk_ptr = runs_ptr + tl.program_id(0).to(tl.int64) * CHUNK + tl.arange(0, CHUNK)
+    tl.store(chunk_ptr, tl.sort(tl.load(chunk_ptr), descending=True))
 
 
 @triton.jit(do_not_specialize=["level", "k"])
@@ -76,10 +66,11 @@ def merge_topk(x: Tensor, values: Tensor, indices: Tensor) -> None:
     (rows, width), k = x.shape, values.shape[1]
     if width > MAX_WIDTH:
         raise ValueError(f"topk with k = {k:,} takes rows of at most 2**30 elements, not {width:,}")
-    chunks = triton.cdiv(width, CHUNK)
+    chunks = triton.cdiv(min(k + k // 16, width), CHUNK)  # spare room ends the counting early
     padded = chunks * CHUNK
-    runs, merged = (x.new_empty((rows, padded), dtype=torch.int64) for _ in range(2))
-    _sort_kernel[(rows * chunks,)](x, runs, x.stride(0), width, CHUNK)
+    runs = shortlist(x, k, padded)
+    merged = runs.new_empty(runs.shape)
+    _sort_kernel[(rows * chunks,)](runs, CHUNK)
     for level in range(CHUNK.bit_length() - 1, (padded - 1).bit_length()):
         _merge_kernel[(rows * chunks,)](runs, merged, padded, level, k, CHUNK)
         runs, merged = merged, runs
