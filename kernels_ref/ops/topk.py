@@ -13,20 +13,28 @@ from kernels_ref.gpu import can_overlap, properties
 from kernels_ref.library import opaque
 from kernels_ref.ops._topk_merge import merge_topk
 from kernels_ref.rows.plan import VECTOR_BYTES
+from kernels_ref.selection import plan as planning
 from kernels_ref.selection.kernel import recipe
-from kernels_ref.selection.plan import MAX_K, count_segments, plan_final, plan_for
 
 
 @lru_cache(maxsize=4096)
 def _prepare(
     rows: int, width: int, k: int, dtype: torch.dtype, aligned: bool, device: int
 ) -> tuple[Callable[..., None], int]:
-    """The compiled launches, which do not depend on `rows`, and a row's number of segments."""
-    sms, overlap = properties(device).multi_processor_count, can_overlap(device)
-    plan = plan_for(width, k, VECTOR_BYTES // dtype.itemsize if aligned else 1)
-    final = plan_final(width, k, plan, sms)
+    """The launches, and a row's number of segments. Compiles those for any number of rows."""
+    gpu, overlap = properties(device), can_overlap(device)
+    sms = gpu.multi_processor_count
+    plan = planning.plan_for(width, k, VECTOR_BYTES // dtype.itemsize if aligned else 1)
+    final, ring = (
+        planning.plan_final(width, k, plan, sms),
+        planning.plan_ring(width, k, plan.vector),
+    )
     launch = compiled(recipe, device, dtype, plan, final, overlap and final is not None)
-    return launch, count_segments(rows, width, k, plan, sms)
+    if ring and gpu.major >= 9 and gpu.shared_memory_per_block_optin >= planning.RING_BYTES:
+        with_ring = compiled(recipe, device, dtype, ring, None, False)
+        if rows in planning.ring_rows(width, ring, sms):
+            return with_ring, 1
+    return launch, planning.count_segments(rows, width, k, plan, sms)
 
 
 def _results(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -39,7 +47,7 @@ def _topk(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     (rows, width), results = x.shape, _results(x, k)
     if x.stride(1) != 1:
         x = x.clone(memory_format=torch.contiguous_format)
-    if k > MAX_K:
+    if k > planning.MAX_K:
         merge_topk(x, *results)
     else:
         aligned = (x.data_ptr() | (x.stride(0) | width) * x.itemsize) % VECTOR_BYTES == 0

@@ -16,6 +16,7 @@ from kernels_ref.selection import team
 from kernels_ref.selection.plan import Plan
 
 Dtype = type[cutlass.Numeric]
+Reader = Callable[[], list[Float32]]  # of a thread's values, from registers or shared memory
 INFINITY = {Float32: 0x7F80_0000, Float16: 0x7C00, BFloat16: 0x7F80}
 
 
@@ -91,7 +92,7 @@ def bisect(
 
 
 def find_bar(
-    values: list[Float32],
+    read: Reader,
     floor: Int32,
     k: Int32,
     most: Int32,
@@ -104,7 +105,7 @@ def find_bar(
     A bar that the maxima of k groups reach is reached by k elements, and seldom by many more.
     `floor` is known to be reached too.
     """
-    largest = partial(reduce, partial(cute.arch.fmax, nan=True))
+    values, largest = read(), partial(reduce, partial(cute.arch.fmax, nan=True))
     maxima = [key_of(largest(values[g :: plan.groups]), dtype) for g in range(plan.groups)]
     low, high = team.extremes(reduce(cutlass.min, maxima), reduce(cutlass.max, maxima), slots, plan)
     low = cutlass.max(low, floor)
@@ -113,7 +114,7 @@ def find_bar(
         return Tally(Uint64(0), Int32(0), team.count(maxima[0] > bar, plan))
 
     def among_values(bar: Int32) -> Tally:
-        return tally(passing(values, bar, dtype), slots, plan)
+        return tally(passing(read(), bar, dtype), slots, plan)
 
     if plan.groups == 1:
         low, _ = bisect(among_maxima, middle(low, high), low, high, k, k + (k + 7) // 8, plan)

@@ -1,8 +1,8 @@
 """The top k of each segment of each row, in one pass.
 
-A team loads a tile into registers, and raises a bar until few elements pass it. Those, the
-candidates, compete again with the next tile, and the ones left at the end are sorted. A row of
-several segments takes a second launch, over the finalists of the first.
+A team loads a tile, and raises a bar until few elements pass it. Those are the candidates. Later
+tiles add theirs, the bar rises whenever the room runs out, and the ones left at the end are sorted.
+A row of several segments takes a second launch, over the finalists of the first.
 """
 
 import cutlass
@@ -14,9 +14,11 @@ from kernels_ref.rows.access import eviction_policy
 from kernels_ref.rows.plan import WARP, ceil_div
 from kernels_ref.selection import team
 from kernels_ref.selection.bar import Dtype, either, key_of
-from kernels_ref.selection.candidates import Shared, allocate, candidate, places_held, sift
+from kernels_ref.selection.candidates import Shared, allocate, candidate, places_held
 from kernels_ref.selection.plan import UNIT, Plan
+from kernels_ref.selection.sift import sift
 from kernels_ref.selection.sort import sort
+from kernels_ref.selection.tile import Segment
 
 LONG_SORT = 2048  # candidates
 # An input of up to this many bytes is read quickest if it evicts itself from L2, because the old
@@ -64,9 +66,10 @@ def select(
 
     # Finalists need no order, and leaving exactly k of them is quicker than a long sort.
     sorts = Boolean(parts == 1) | (plan.room < LONG_SORT)
-    segment, shared = x.iterator + (row * x.stride[0] + first), allocate(plan)
     policy = eviction_policy(cute.size(x) < SMALL_INPUT * 8 // x.element_type.width)
-    count = sift(segment, length, policy, k, either(sorts, plan.room, k), shared, plan)
+    segment = Segment(x.iterator + (row * x.stride[0] + first), length, policy)
+    shared = allocate(x.element_type, plan)
+    count = sift(segment, k, either(sorts, plan.room, k), shared, plan)
     if team.member(plan) < max(plan.room, WARP):
         ranks, places = places_held(plan), places_held(plan)
         if sorts:

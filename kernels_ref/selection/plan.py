@@ -8,6 +8,8 @@ from kernels_ref.rows.plan import WARP, ceil_div, power_of_two_from
 PER_THREAD = 32  # each has a bit of a 32-bit word
 MAX_K = 4096
 UNIT = 32  # segments start at multiples of this many elements, which keeps them aligned
+LONGEST_SEGMENT = 2**30  # its columns are counted in 32 bits
+RING_BYTES = 225 << 10  # the most shared memory that a plan with a ring takes
 
 
 class Plan(NamedTuple):
@@ -19,6 +21,7 @@ class Plan(NamedTuple):
     groups: int  # into which a thread's elements fall, so that the team has k groups or more
     room: int  # for candidates
     streams: bool  # whether a segment may be longer than a tile
+    stages: int = 0  # of the ring that brings the tiles. With none, the threads load them
 
     @property
     def block(self) -> int:
@@ -38,13 +41,13 @@ class Plan(NamedTuple):
         return ceil_div(self.room, self.threads)
 
 
-def plan_for(width: int, k: int, vector: int, share: int = PER_THREAD) -> Plan:
+def plan_for(width: int, k: int, vector: int, share: int = PER_THREAD, least: int = 2) -> Plan:
     """A small team, with about `share` elements each, wastes the least on talking."""
     threads = min(power_of_two_from(ceil_div(width, share)), 256)
     # The first try at a bar is good if there are well over k maxima. That is worth one doubling.
     if 3 * threads < 4 * k and (k < 2 * threads or width > threads * PER_THREAD):
         threads *= 2
-    threads = max(threads, power_of_two_from(k) // 8, 2)
+    threads = max(threads, power_of_two_from(k) // 8, least)
     step = max(vector, 4)
     per_thread = min(step * ceil_div(width, threads * step), PER_THREAD)
     groups = min(power_of_two_from(ceil_div(k, threads)), per_thread)
@@ -55,14 +58,26 @@ def plan_for(width: int, k: int, vector: int, share: int = PER_THREAD) -> Plan:
     return Plan(threads, per_thread, vector, groups, room, streams)
 
 
+def plan_ring(width: int, k: int, vector: int) -> Plan | None:
+    """For a long, aligned row with an SM to itself, where no other block hides the loads."""
+    plan = plan_for(width, k, vector, least=512)._replace(stages=3)
+    return plan if vector > 1 and plan.tile < width <= LONGEST_SEGMENT else None
+
+
+def ring_rows(width: int, ring: Plan, sms: int) -> range:
+    """The numbers of rows that it suits. Fewer are quicker in segments, and more take two waves."""
+    fewest = ring.vector * min(ceil_div(width, ring.tile), sms // 12)
+    return range(fewest, sms * ring.vector // 4 + 1)  # an SM holds two rings of 16-bit elements
+
+
 def count_segments(rows: int, width: int, k: int, plan: Plan, sms: int) -> int:
     """Enough to fill the GPU once, but with fewer finalists in all than a segment has elements."""
     at_once, tiles = sms * 1024 // plan.threads, ceil_div(width, plan.tile)
     # If rows take a few waves, shorter segments shorten the last wave, which may be nearly empty.
     wanted = at_once // rows or min(8 * at_once // rows, at_once, tiles // 8)
     useful = min(wanted, tiles, math.isqrt(width // k))
-    # Two do not pay for the second launch. A segment counts its columns in 32 bits.
-    return max(useful if useful > 2 else 1, ceil_div(width, 2**30))
+    # Two do not pay for the second launch.
+    return max(useful if useful > 2 else 1, ceil_div(width, LONGEST_SEGMENT))
 
 
 def plan_final(width: int, k: int, plan: Plan, sms: int) -> Plan | None:

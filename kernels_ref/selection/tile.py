@@ -4,12 +4,27 @@ Member m has vectors m, m + threads, ... of the tile, so a run of large elements
 team. The loads are PTX: the compiler would move conversions into an `if`, and wait there for each.
 """
 
+from typing import NamedTuple
+
 import cutlass
 from cutlass import Float32, Int16, Int32, Int64, Uint64, cute
 
 from kernels_ref.selection import team
-from kernels_ref.selection.bar import INFINITY
+from kernels_ref.selection.bar import INFINITY, either
 from kernels_ref.selection.plan import Plan
+
+
+class Segment(NamedTuple):
+    first: cute.Pointer
+    length: Int32
+    policy: Int64  # for L2
+
+    def steps(self, plan: Plan) -> Int32:
+        return (self.length + plan.tile - 1) // plan.tile if plan.streams else 1
+
+    def start(self, step: Int32, plan: Plan) -> Int32:
+        """The first tile, then the rest from the end back: a sorted row shows its best early."""
+        return either(step > 0, self.steps(plan) - step, 0) * plan.tile
 
 
 def column_of(element: Int32 | int, start: Int32, plan: Plan) -> Int32:
@@ -42,16 +57,14 @@ def load_vector(
     return [piece.bitcast(dtype).to(Float32) for piece in pieces]
 
 
-def load_share(
-    segment: cute.Pointer, start: Int32, length: Int32, policy: Int64, plan: Plan
-) -> list[Float32]:
+def load_share(segment: Segment, start: Int32, plan: Plan) -> list[Float32]:
     column = column_of(0, start, plan)
-    first, left = segment + column, length - column
+    first, left = segment.first + column, segment.length - column
     offsets = range(0, plan.tile, plan.vector * plan.threads)
     return [
         value
         for offset in offsets
-        for value in load_vector(first, offset, left, plan.vector, policy)
+        for value in load_vector(first, offset, left, plan.vector, segment.policy)
     ]
 
 

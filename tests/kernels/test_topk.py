@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import kernels_ref
 from kernels_ref.compiling import build
-from kernels_ref.ops import _topk_merge, topk
+from kernels_ref.ops import _topk_merge, _topk_shortlist, topk
 from kernels_ref.selection import plan as planning
 from kernels_ref.selection.kernel import recipe
 
@@ -66,6 +66,15 @@ def test_awkward_rows(device, dtype, width, k):
     x = awkward_rows(width, dtype, device)
     assert_right(x, k)
     assert_right(x.repeat(41, 1), k)  # too many rows to cut into segments
+
+
+@pytest.mark.gpu(9)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize(("width", "k"), [(32_776, 1), (128_256, 50), (98_304, 4096)])
+def test_awkward_rows_through_the_ring(device, dtype, width, k):
+    x = awkward_rows(width, dtype, device)
+    for copies in (5, 8):  # two tiles ahead, and one
+        assert_right(x.repeat(copies, 1), k)
 
 
 @pytest.mark.gpu
@@ -133,7 +142,8 @@ def test_k_out_of_range(device, k):
 @pytest.mark.parametrize(("width", "k"), [(19, 6), (9, 9)])
 def test_the_merge_sort(device, monkeypatch, width, k):
     monkeypatch.setattr(_topk_merge, "CHUNK", 4)
-    x = awkward_rows(width, torch.float32, device)[:3]
+    monkeypatch.setattr(_topk_shortlist, "TILE", 16)
+    x = awkward_rows(width, torch.float32, device)[:5]
     got = topk._results(x, k)
     _topk_merge.merge_topk(x, *got)
     assert_right(x, k, got)
@@ -158,6 +168,12 @@ def test_compiles_to_wide_loads(dtype, width, k, arch, tmp_path):
     assert ".local" not in ptx
 
 
+def test_the_ring_compiles_to_bulk_copies(tmp_path):
+    key = torch.bfloat16, planning.plan_ring(128_256, 50, 8), None, False
+    ptx = build(recipe, "sm_90a", *key, options=f"--keep-ptx --dump-dir {tmp_path}").__ptx__
+    assert "cp.async.bulk" in ptx and "ld.global" not in ptx and ".local" not in ptx
+
+
 sizes = st.integers(0, 34).flatmap(lambda bits: st.integers(2**bits // 2 + 1, 2**bits + 1))
 
 
@@ -178,3 +194,7 @@ def test_every_segment_has_a_top_k_that_fits(rows, width, k, vector, sms):
         assert each.threads.bit_count() == each.room.bit_count() == 1
         words = 2 * each.room * each.teams + each.block * max(each.per_thread, 2 * each.held, 4)
         assert each.block <= 512 and 4 * words < 98 * 1024  # sm_86 allows a block 99 KB
+    if ring := planning.plan_ring(width, k, vector):
+        assert ring.streams and k <= min(ring.room, ring.threads * ring.groups)
+        stage = ring.tile * 16 // vector
+        assert 8 * ring.room + ring.stages * stage + 256 <= planning.RING_BYTES
