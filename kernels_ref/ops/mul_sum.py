@@ -9,7 +9,7 @@ from kernels_ref.checks import checked
 from kernels_ref.gpu import sm_count
 from kernels_ref.library import opaque
 from kernels_ref.ops._overlap import let_next_start
-from kernels_ref.ops._partials import MOST_PARTS, add_partials
+from kernels_ref.ops._partials import MOST_PARTS, add_partials, column_sums
 from kernels_ref.ops._strided import (
     in_memory_order,
     index_type,
@@ -71,7 +71,8 @@ def _kernel(
         b_tile = tl.load(b_ptr, inside, 0.0, eviction_policy=POLICY)
         total += a_tile.to(tl.float32) * b_tile.to(tl.float32)
     out_ptr = _tile_pointers(out, item, sizes, share, cols, (1, 1))
-    tl.store(out_ptr, tl.sum(total, 0, keep_dims=True), exists)
+    sums = column_sums(total) if ACROSS > 1 else tl.sum(total, 0)
+    tl.store(out_ptr, sums[None, :], exists)
 
 
 def _result(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
@@ -126,7 +127,15 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     # Sparing what L2 holds pays on a short job, unless the next step needs the same cache lines.
     policy = "evict_first" if a.nbytes < 2**25 and not (along_rows and rows <= 32) else ""
     constants = rows, cols, batch > 1, down, across, index_type(a, b, sums), policy
-    _kernel[(strips, shares)](*views, tuple(outer[:-1]), depth, width, *constants, num_warps=warps)
+    _kernel[(strips, shares)](
+        *views,
+        tuple(outer[:-1]),
+        depth,
+        width,
+        *constants,
+        num_warps=warps,
+        maxnreg=64,  # left alone, ptxas saves registers by waiting for one load before the next
+    )
     if shares > 1:
         add_partials(sums, out)
     return out
