@@ -404,7 +404,7 @@ def test_each_timed_call_follows_a_flush(monkeypatch):
     from grader import timing
 
     queue = []
-    for name in ("hold", "flush_l2", "_record", "_synchronize"):
+    for name in ("hold", "flush_l2", "_record", "_synchronize", "cuCtxResetPersistingL2Cache"):
         monkeypatch.setattr(timing, name, lambda *_, name=name: queue.append(name))
     monkeypatch.setattr(timing, "_Event", lambda **_: None)
     monkeypatch.setattr(timing, "_reached", lambda _: False)
@@ -414,6 +414,7 @@ def test_each_timed_call_follows_a_flush(monkeypatch):
     repeat = [
         "inputs",
         "_synchronize",
+        "cuCtxResetPersistingL2Cache",
         "hold",
         "flush_l2",
         "_record",
