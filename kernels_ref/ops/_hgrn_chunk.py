@@ -51,9 +51,10 @@ def _decay(g: tl.tensor) -> tl.tensor:
         twos = (g * LOG2_E + ROUNDER) - ROUNDER
         rest = g - twos * 0.693145751953125 - twos * 1.428606765330187e-06  # ln 2, in two parts
         tail = 1 / 24 + rest * (1 / 120 + rest * (1 / 720 + rest * (1 / 5040)))
-        return tl.exp2(twos) * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * tail))))
+        decay = tl.exp2(twos) * (1 + rest * (1 + rest * (1 / 2 + rest * (1 / 6 + rest * tail))))
     else:
-        return tl.exp2(g.to(tl.float32) * LOG2_E)  # `tl.exp` spends time on subnormals
+        decay = tl.exp2(g.to(tl.float32) * LOG2_E)  # `tl.exp` spends time on subnormals
+    return decay
 
 
 @triton.jit

@@ -1,4 +1,4 @@
-"""Two ways to carry the state from chunk to chunk. Each reads its inputs once."""
+"""Two ways to carry the state from chunk to chunk, on any GPU. Each reads its inputs once."""
 
 import triton
 import triton.language as tl

@@ -7,13 +7,14 @@ from torch import Tensor
 
 from kernels_ref.checks import checked
 from kernels_ref.gpu import can_overlap
+from kernels_ref.hopper.relay import relay, team_for
 from kernels_ref.library import opaque
 from kernels_ref.ops._hgrn_kernels import clear_kernel, look_back_kernel, walk_kernel
 from kernels_ref.ops._strided import power_of_two
 
 MAX_TIME = 1 << 30
 MANY_STRIPS = 128  # from here on, a program for each strip keeps the bus busy
-SHORT = 256  # steps: so few are walked before a second launch could start
+SHORT = 4  # chunks: so few are walked before a second launch could start
 CLEARED = 2048  # words of the board for each program that clears it
 GROUP = 32  # chunks. One group waits for the last, so short groups would set the pace.
 
@@ -36,14 +37,15 @@ def _scan(*tensors: Tensor) -> None:
     strips = batch * -(-channels // block)
     # A thread loads two channels at once if it can. Triton cannot load 2 bytes ahead of time.
     paired = channels % 2 == 0 and not any(tensor.data_ptr() % 16 for tensor in tensors)
-    if time <= SHORT or strips >= MANY_STRIPS * (1 if paired else 8):
-        warps, held, stages = 4, 32, 3
+    warps, stages = 4, 3
+    chunk = _chunk(tensors, block, paired, warps, 32)
+    if time <= SHORT * math.prod(chunk) or strips >= MANY_STRIPS * (1 if paired else 8):
         if paired and channels >= 128 and strips >= 8 * MANY_STRIPS:  # no need to share out time
-            block, warps, held, stages = 128, 2, 16, 4
-        chunk = _chunk(tensors, block, paired, warps, held)
+            block, warps, stages = 128, 2, 4
+            chunk = _chunk(tensors, block, paired, warps, 16)
         if time <= 16:  # the time goes on fetching code, so have little of it
             warps, stages = 1 if time <= 4 else 4, 1
-            chunk = _chunk(tensors, block, paired, warps, held)[0], 4
+            chunk = _chunk(tensors, block, paired, warps, 32)[0], 4
         walk_kernel[(batch * -(-channels // block),)](
             tensors, time, channels, *chunk, block, stages, num_warps=warps
         )
@@ -72,7 +74,11 @@ def _gradients(g: Tensor, h: Tensor, dh: Tensor) -> tuple[Tensor, Tensor]:
 
 @opaque(_result)
 def _hgrn_forward(x: Tensor, g: Tensor) -> Tensor:
-    _scan(x.contiguous(), g.contiguous(), h := _result(x, g))
+    x, g, h = x.contiguous(), g.contiguous(), _result(x, g)
+    if team := team_for(x, g):
+        relay(x, g, h, team)
+    else:
+        _scan(x, g, h)
     return h
 
 
