@@ -19,7 +19,7 @@ from torch import Tensor
 from kernels_ref.checks import checked
 
 ELEMENT_TYPES = {torch.float32: tl.float32, torch.float16: tl.float16, torch.bfloat16: tl.bfloat16}
-SPANS = 16384  # about the most: past that they grow longer, and some programs find no tile
+SPANS = 16384  # about the most: past that they grow longer, and some tiles are empty
 
 Numbers = tuple[int, ...]
 
@@ -27,7 +27,8 @@ Numbers = tuple[int, ...]
 class Table(NamedTuple):
     rows: Tensor
     shift: int  # a whole span has 2**shift tiles
-    programs: int
+    tiles: int
+    zeros: Tensor  # an even number of 32-bit words for a kernel to use, and then clear again
 
 
 def check_all(op: str, tensors: Sequence[Tensor]) -> None:
@@ -62,7 +63,7 @@ def in_own_order(*lists: Sequence[Tensor]) -> list[list[Tensor]]:
     return views
 
 
-def table(lists: Sequence[Sequence[Tensor]], block: int, keep: bool) -> Table:
+def table(lists: Sequence[Sequence[Tensor]], block: int, keep: bool, zeros: int = 0) -> Table:
     """A training loop passes the same addresses on every step, so the table stays on the GPU.
 
     Not under a CUDA graph, which would go on reading a table that had been dropped. `keep` must be
@@ -75,7 +76,7 @@ def table(lists: Sequence[Sequence[Tensor]], block: int, keep: bool) -> Table:
     stream = triton.runtime.driver.active.get_current_stream(device.index)
     keep = keep and not torch.cuda.is_current_stream_capturing()
     upload = _upload if keep else _upload.__wrapped__
-    return upload(sizes, addresses, itemsizes, block, device, stream)
+    return upload(sizes, addresses, itemsizes, block, zeros, device, stream)
 
 
 @lru_cache(maxsize=32)
@@ -84,6 +85,7 @@ def _upload(
     addresses: tuple[Numbers, ...],
     itemsizes: Numbers,
     block: int,
+    zeros: int,
     device: torch.device,
     stream: int,  # only launches on this stream are sure to follow the copy
 ) -> Table:
@@ -95,19 +97,20 @@ def _upload(
     columns = [np.minimum(np.array(sizes)[owner] - start, span)]
     for firsts, itemsize in zip(addresses, itemsizes, strict=True):
         columns.append(np.array(firsts)[owner] + start * itemsize)
+    words = np.concatenate([np.zeros(zeros, np.int32), np.stack(columns, 1).ravel().view(np.int32)])
     # Pinned, so that the host need not wait, and so that a graph can repeat the copy.
-    rows = torch.from_numpy(np.stack(columns, 1)).pin_memory().to(device, non_blocking=True)
-    return Table(rows, shift, len(owner) << shift)
+    sent = torch.from_numpy(words).pin_memory().to(device, non_blocking=True)
+    return Table(sent[zeros:].view(torch.int64), shift, len(owner) << shift, sent[:zeros])
 
 
 @triton.jit
-def my_tile(
-    table: tl.tensor, shift: tl.tensor, DTYPES: tl.constexpr, BLOCK: tl.constexpr
+def find_tile(
+    table: tl.tensor, shift: tl.tensor, tile: tl.tensor, DTYPES: tl.constexpr, BLOCK: tl.constexpr
 ) -> tuple[tl.tensor, tl.tuple]:
-    """How many elements this program has, which may be none, and where they are in each list."""
-    span = tl.program_id(0) >> shift
+    """How many elements a tile has, which may be none, and where they are in each list."""
+    span = tile >> shift
     row = table + span * (1 + len(DTYPES))
-    start = (tl.program_id(0) - (span << shift)).to(tl.int64) * BLOCK
+    start = (tile - (span << shift)).to(tl.int64) * BLOCK
     size = tl.minimum(tl.maximum(tl.load(row) - start, 0), BLOCK).to(tl.int32)
     pointers = ()
     for n in tl.static_range(len(DTYPES)):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kernels_ref.library import opaque
 from kernels_ref.ops import _tensor_list as lists
-from kernels_ref.ops._tensor_list import aligned, my_tile
+from kernels_ref.ops._tensor_list import aligned, find_tile
 
 TILE_BYTES = 2048  # 16 for each thread
 
@@ -28,8 +28,19 @@ def _update(
     tl.store(moments, beta2 * m + rest2 * g, mask=mask)
 
 
+@triton.jit
+def _update_tile(size: tl.tensor, pointers: tl.tuple, rates: tl.tuple, BLOCK: tl.constexpr) -> None:
+    p, g, m = pointers
+    if ((p.to(tl.int64) | g.to(tl.int64) | m.to(tl.int64)) % 16 == 0) & (size % 8 == 0):
+        at = tl.arange(0, BLOCK)
+        _update(aligned(p) + at, aligned(g) + at, aligned(m) + at, at < size // 8 * 8, rates)
+    else:  # a tile of another shape, so that it does not inherit the layout of the wide loads
+        each = tl.arange(0, 2)[:, None] * (BLOCK // 2) + tl.arange(0, BLOCK // 2)[None, :]
+        _update(p + each, g + each, m + each, each < size, rates)
+
+
 @triton.jit(do_not_specialize=["shift"])
-def _kernel(
+def _list_kernel(
     table: tl.tensor,
     shift: tl.tensor,
     rates: tl.tuple,
@@ -38,14 +49,30 @@ def _kernel(
     MOMENT: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    size, pointers = my_tile(table, shift, (PARAM, GRAD, MOMENT), BLOCK)
-    p, g, m = pointers
-    if ((p.to(tl.int64) | g.to(tl.int64) | m.to(tl.int64)) % 16 == 0) & (size % 8 == 0):
-        at = tl.arange(0, BLOCK)
-        _update(aligned(p) + at, aligned(g) + at, aligned(m) + at, at < size // 8 * 8, rates)
-    else:  # a tile of another shape, so that it does not inherit the layout of the wide loads
-        each = tl.arange(0, 2)[:, None] * (BLOCK // 2) + tl.arange(0, BLOCK // 2)[None, :]
-        _update(p + each, g + each, m + each, each < size, rates)
+    size, pointers = find_tile(table, shift, tl.program_id(0), (PARAM, GRAD, MOMENT), BLOCK)
+    _update_tile(size, pointers, rates, BLOCK)
+
+
+@triton.jit(do_not_specialize=["p", "g", "m", "size"])
+def _lone_kernel(
+    p: tl.tensor, g: tl.tensor, m: tl.tensor, size: tl.tensor, rates: tl.tuple, BLOCK: tl.constexpr
+) -> None:
+    """One param needs no table, which would cost a small one a tenth of its time."""
+    start = tl.program_id(0).to(tl.int64) * BLOCK
+    size = tl.minimum(size - start, BLOCK).to(tl.int32)
+    _update_tile(size, (p + start, g + start, m + start), rates, BLOCK)
+
+
+def _launch(group: Sequence[Sequence[Tensor]], rates: tuple[float, ...], keep: bool) -> None:
+    firsts = [tensors[0] for tensors in group]
+    block = TILE_BYTES // min(tensor.itemsize for tensor in firsts)
+    if len(group[0]) == 1:
+        size = firsts[0].numel()
+        _lone_kernel[(-(-size // block),)](*firsts, size, rates, block)
+    else:
+        rows, shift, tiles, _ = lists.table(group, block, keep)
+        types = [lists.ELEMENT_TYPES[tensor.dtype] for tensor in firsts]
+        _list_kernel[(tiles,)](rows, shift, rates, *types, block)
 
 
 @opaque(lambda *_: None, mutates=("params", "moments"))
@@ -59,10 +86,7 @@ def _lion_step(
     views = lists.in_own_order(params, grads, moments)
     dense = [list(map(Tensor.contiguous, tensors)) for tensors in views]
     for group in lists.by_dtype(*dense):
-        block = TILE_BYTES // min(tensors[0].itemsize for tensors in group)
-        rows, shift, programs = lists.table(group, block, keep)
-        types = [lists.ELEMENT_TYPES[tensors[0].dtype] for tensors in group]
-        _kernel[(programs,)](rows, shift, tuple(rates), *types, block)
+        _launch(group, tuple(rates), keep)
     for view, stepped in zip(views[0] + views[2], dense[0] + dense[2], strict=True):
         if stepped is not view:
             view.copy_(stepped)

@@ -1,4 +1,4 @@
-"""The norm of a list of tensors: a sum of squares for each tile, then one program adds them."""
+"""The norm of a list of tensors in one launch: programs sum squares, and the last adds the sums."""
 
 from collections.abc import Sequence
 
@@ -7,49 +7,83 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from kernels_ref.gpu import can_overlap
+from kernels_ref.gpu import sm_count
 from kernels_ref.library import opaque
 from kernels_ref.ops import _tensor_list as lists
-from kernels_ref.ops._overlap import let_next_start, wait_for_previous
-from kernels_ref.ops._tensor_list import aligned, my_tile
+from kernels_ref.ops._tensor_list import aligned, find_tile
 
-LARGE = 2**24  # elements: from here on, longer tiles leave the last launch less to add up
-# A tile's bytes, its warps, how its loads use L2, and the length of the last launch's tile.
-SHORT, LONG = (8192, 4, "evict_first", 4096), (32768, 8, "", 16384)
+WARPS = 8
+TILE_BYTES = 16384  # 64 for each thread
+SLOTS = tl.constexpr(1024)  # at least one for each thread, so that no two threads poll the same
+PER_SM = 6  # programs
+READY = tl.constexpr(-(2**31))  # a sum of squares has no use for its sign bit
 
 
-@triton.jit(do_not_specialize=["shift", "first"])
-def _squares(
-    table: tl.tensor,
-    shift: tl.tensor,
-    partials: tl.tensor,
-    first: tl.tensor,
-    DTYPE: tl.constexpr,
-    BLOCK: tl.constexpr,
-    POLICY: tl.constexpr,
-) -> None:
+@triton.jit
+def _squares(source: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr) -> tuple[tl.tensor, ...]:
     """The body of a tile is read 16 bytes at a time, and its ragged ends one element at a time."""
-    let_next_start()
-    size, pointers = my_tile(table, shift, (DTYPE,), BLOCK)
-    source, at, edge = pointers[0], tl.arange(0, BLOCK), tl.arange(0, 16)
-    head = tl.minimum(
-        (-source.to(tl.int64) & 15).to(tl.int32) * 8 // DTYPE.primitive_bitwidth, size
-    )
+    bits: tl.constexpr = source.dtype.element_ty.primitive_bitwidth
+    head = tl.minimum((-source.to(tl.int64) & 15).to(tl.int32) * 8 // bits, size)
     body = (size - head) // 8 * 8
-    x = tl.load(aligned(source + head) + at, at < body, 0.0, eviction_policy=POLICY)
+    at = tl.arange(0, 4)[:, None] * (BLOCK // 4) + tl.arange(0, BLOCK // 4)
+    # Lines that leave L2 first make room for each other, so fewer old ones are written back.
+    x = tl.load(aligned(source + head) + at, at < body, 0.0, eviction_policy="evict_first")
+    edge = tl.arange(0, 16)
     edge += tl.where(edge < head, 0, body)
     x, y = x.to(tl.float32), tl.load(source + edge, edge < size, 0.0).to(tl.float32)
-    tl.store(partials + first + tl.program_id(0), tl.sum(x * x) + tl.sum(y * y))
+    return tl.sum(x * x, 0), y * y
 
 
-@triton.jit(do_not_specialize=["n"])
-def _root_of_sum(partials: tl.tensor, n: tl.tensor, out: tl.tensor, BLOCK: tl.constexpr) -> None:
-    totals = tl.zeros([BLOCK], tl.float32)
-    wait_for_previous()
-    for start in range(0, n, BLOCK):
-        at = start + tl.arange(0, BLOCK)
-        totals += tl.load(partials + at, mask=at < n, other=0.0)
-    tl.store(out, tl.sqrt_rn(tl.sum(totals)))
+@triton.jit
+def _collect(slots: tl.tensor, count: tl.tensor) -> tl.tensor:
+    """Waits for `count` sums, adds them, and clears their slots for the next call."""
+    each = tl.arange(0, SLOTS)
+    total, ready = 0.0, -1.0
+    while ready < count:
+        words = tl.load(slots + each, volatile=True)
+        sums = tl.abs(words.to(tl.float32, bitcast=True))
+        total, ready = tl.split(tl.sum(tl.join(sums, (words < 0).to(tl.float32)), 0))
+    tl.store(slots + each, 0)
+    return total
+
+
+@triton.jit(do_not_specialize=["shift", "tiles"])
+def _kernel(
+    table: tl.tensor,
+    shift: tl.tensor,
+    tiles: tl.tensor,
+    slots: tl.tensor,
+    out: tl.tensor,
+    DTYPE: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Only the last program waits, so the others need not all be running at once."""
+    me, summers = tl.program_id(0), tl.num_programs(0) - 1
+    if me < summers:
+        bodies, edges = tl.zeros([BLOCK // 4], tl.float32), tl.zeros([16], tl.float32)
+        found = find_tile(table, shift, me, (DTYPE,), BLOCK)
+        for tile in range(me, tiles, summers):
+            size, pointers = found
+            found = find_tile(table, shift, tl.minimum(tile + summers, tiles - 1), (DTYPE,), BLOCK)
+            body, edge = _squares(pointers[0], size, BLOCK)
+            bodies, edges = bodies + body, edges + edge
+        total = tl.sum(bodies) + tl.sum(edges)
+        tl.atomic_xchg(slots + me, total.to(tl.int32, bitcast=True) | READY, sem="relaxed")
+    else:
+        tl.store(out, tl.sqrt_rn(_collect(slots, summers)))
+
+
+def _norm(tensors: Sequence[Tensor], out: Tensor, keep: bool) -> Tensor:
+    """Of contiguous tensors with one dtype."""
+    element, block = lists.ELEMENT_TYPES[tensors[0].dtype], TILE_BYTES // tensors[0].itemsize
+    rows, shift, tiles, slots = lists.table([tensors], block, keep, SLOTS.value)
+    each = max(-(-tiles // min(PER_SM * sm_count(out) - 1, SLOTS.value)), 1)
+    _kernel[(-(-tiles // each) + 1,)](
+        *(rows, shift, tiles, slots, out, element, block),
+        num_warps=WARPS,
+        maxnreg=40,  # given fewer, the compiler reads the next row only after this tile is in
+    )
+    return out
 
 
 def _result(tensors: list[Tensor], keep: bool) -> Tensor:
@@ -60,20 +94,10 @@ def _result(tensors: list[Tensor], keep: bool) -> Tensor:
 @opaque(_result)
 def _total_norm(tensors: list[Tensor], keep: bool) -> Tensor:
     out, dense = _result(tensors, keep), list(map(Tensor.contiguous, *lists.in_own_order(tensors)))
-    tile_bytes, warps, policy, last = LONG if sum(map(Tensor.numel, dense)) >= LARGE else SHORT
-    tables = {
-        group[0][0].dtype: lists.table(group, tile_bytes // group[0][0].itemsize, keep)
-        for group in lists.by_dtype(dense)
-    }
-    partials = out.new_empty(sum(table.programs for table in tables.values()), dtype=torch.float32)
-    done = 0
-    for dtype, (rows, shift, programs) in tables.items():
-        element, block = lists.ELEMENT_TYPES[dtype], tile_bytes // dtype.itemsize
-        _squares[(programs,)](rows, shift, partials, done, element, block, policy, num_warps=warps)
-        done += programs
-    overlap = can_overlap(out.get_device())
-    _root_of_sum[(1,)](partials, done, out, BLOCK=last, num_warps=16, launch_pdl=overlap)
-    return out
+    groups = [group for (group,) in lists.by_dtype(dense)]
+    if len(groups) > 1:  # the norm of each dtype's norm
+        dense = [_norm(group, torch.empty_like(out), keep) for group in groups]
+    return _norm(dense, out, keep)
 
 
 @torch.no_grad()

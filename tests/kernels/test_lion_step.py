@@ -34,6 +34,16 @@ def test_any_sizes_at_any_alignment(device, seed):
     assert_right(*(flat.split(sizes) for flat in state(sum(sizes), device)))
 
 
+@pytest.mark.parametrize(("start", "size"), [(0, 0), (0, 1), (0, 1024), (0, 1031), (1, 1032)])
+def test_one_param_and_nothing_beside_it(device, start, size):
+    flats = state(1200, device)
+    before = [flat.clone() for flat in flats]
+    assert_right(*([flat[start : start + size]] for flat in flats))
+    for flat, old in zip(flats, before, strict=True):
+        old[start : start + size] = flat[start : start + size]
+        assert torch.equal(flat, old)
+
+
 def test_dtypes_and_views(device):
     first, second, third = (state(64, device) for _ in range(3))
     mixed = first[0].bfloat16(), first[1].half(), first[2]

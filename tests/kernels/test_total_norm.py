@@ -24,6 +24,15 @@ def test_any_sizes_at_any_alignment(device, monkeypatch, seed, spans):
     assert_right(torch.randn(sum(sizes), device=device).split(sizes))
 
 
+def test_more_tiles_than_programs_call_after_call(device, monkeypatch):
+    monkeypatch.setattr("kernels_ref.ops.total_norm.sm_count", lambda x: 1)
+    tensors = torch.empty(40_000, device=device).split(3001)
+    for value in (1, 0, math.nan, 2):
+        got = kernels_ref.total_norm([tensor.fill_(value) for tensor in tensors])
+        assert float(got) == pytest.approx(200 * value, nan_ok=True)
+    assert not _tensor_list.table([tensors], 4096, True, 1024).zeros.any()
+
+
 def test_dtypes_and_views(device):
     x = 300 * torch.randn(40, 30, device=device)
     assert_right(x.half().view(-1).split([3, 2, 1195]), torch.float16)
@@ -60,6 +69,22 @@ def test_long_lists_and_large_tensors(device):
     huge = torch.zeros(2**31 + 64, device=device, dtype=torch.float16)
     huge[0], huge[-1] = 3, 4
     assert kernels_ref.total_norm([huge]) == 5
+
+
+@pytest.mark.gpu
+def test_two_streams_at_once_give_the_same_bits(device):
+    tensors, streams = torch.randn(300, 9001, device=device).unbind(), []
+    want, got = kernels_ref.total_norm(tensors), []
+    for _ in range(2):
+        streams.append(torch.cuda.Stream())
+        streams[-1].wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(streams[-1]):
+            torch.cuda._sleep(10**8)  # so that both queues fill
+    for stream in streams * 20:
+        with torch.cuda.stream(stream):
+            got.append(kernels_ref.total_norm(tensors))
+    torch.cuda.synchronize()
+    assert (torch.stack(got) == want).all()
 
 
 @pytest.mark.gpu
