@@ -4,14 +4,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import cutlass
-from cutlass import Float32, Int32, Int64, cute
-from cutlass.cute.nvgpu import cpasync, warpgroup
+from cutlass import Float32, Int32, cute
+from cutlass.cute.nvgpu import warpgroup
 
 from kernels_ref.hopper import accumulator as acc
 from kernels_ref.hopper import tma
+from kernels_ref.hopper.gemm_output import Output, describe_output, store
 from kernels_ref.hopper.gemm_plan import Plan
 from kernels_ref.hopper.gemm_team import add_parts, open_inbox
-from kernels_ref.hopper.gemm_tiles import Sizes, Tile, divide, walk_groups, walk_matrices
+from kernels_ref.hopper.gemm_tiles import Sizes, Tile, last_corner, walk_groups, walk_matrices
 from kernels_ref.hopper.ring import Ring, fill, open_ring, release, take, take_roles
 
 
@@ -19,14 +20,7 @@ class Variant(NamedTuple):
     plan: Plan
     activation: str | None
     mirrored: bool
-    teams: bool  # whether it can be launched in teams
-
-
-class Output(NamedTuple):
-    outlet: acc.Outlet
-    tensor: cute.Tensor
-    adder: cpasync.TmaInfo | None = None  # a float32 tensor has one, which adds to what is there
-    add: Int32 | None = None  # whether to use it
+    teams: bool  # a kernel of its own, because clusters of one block run slower than no clusters
 
 
 @cute.jit
@@ -59,52 +53,6 @@ def activate(z: Any, activation: str) -> Any:
         return cute.where(z > 0.0, z, 0.01 * z)
     half, inner = 0.5 * z, z * (0.7978845608 + 0.7978845608 * 0.044715 * z * z)
     return half + half * cute.math.tanh(inner, fastmath=True)
-
-
-@cute.jit
-def copy_rows(
-    buffer: cute.Tensor, out: cute.Tensor, top: Int32, left: Int32, end: Int32, add: Any = None
-) -> None:
-    """A warp copies `buffer` to (top, left) of `out`, short of row `end`. Rows are contiguous."""
-    height, width = cute.product_each(buffer.shape)
-    lanes = min(width, 32)
-    first, lane = divide(cute.arch.lane_idx(), lanes)
-    for row in cutlass.range(first, cutlass.min(height, end - top), 32 // lanes, unroll=2):
-        values = [buffer[row, lane + column] for column in range(0, width, lanes)]
-        mine = out[Int64(top + row), None].iterator + (left + lane)
-        for index in cutlass.range_constexpr(width // lanes):
-            if left + lane + index * lanes < out.shape[1]:
-                value = values[index]
-                if cutlass.const_expr(add is not None):  # noqa: SIM102
-                    if add != 0:
-                        value += mine[index * lanes]
-                mine[index * lanes] = value
-
-
-@cute.jit
-def ship(
-    output: Output, end: Int32, target: cpasync.TmaInfo, buffer: cute.Tensor, corner: tma.Corner
-) -> None:
-    """The copy engine needs aligned rows, and cannot stop at a group's end."""
-    _, out, adder, add = output
-    (top, left, matrix), (m, n, _) = corner, out.shape
-    whole = out[None, None, Int64(matrix)]
-    if ((n * out.element_type.width & 127) == 0) & (cutlass.min(top + acc.WARP_ROWS, m) <= end):
-        if cutlass.const_expr(adder is None):  # noqa: SIM114
-            acc.ship(target, buffer, corner)
-        elif add == 0:
-            acc.ship(target, buffer, corner)
-        else:
-            acc.ship(adder, buffer, corner)
-    elif cutlass.const_expr(tma.contiguous_mode(out) == 1):
-        copy_rows(buffer, whole, top, left, end, add)
-    else:
-        copy_rows(acc.transposed(buffer), acc.transposed(whole), left, top, end)
-
-
-def store(output: Output, total: cute.Tensor, tile: Tile) -> None:
-    corner = tile.row + acc.ROWS * acc.my_group(), tile.column, tile.out
-    acc.send(output.outlet, total, corner, partial(ship, output, tile.end))
 
 
 @cute.jit
@@ -143,7 +91,7 @@ def kernel(
     biases = None if cutlass.const_expr(bias is None) else open_ring((bias,), 1, plan.groups)
     inbox = open_inbox(ring, plan.groups) if cutlass.const_expr(variant.teams) else None
     if cutlass.const_expr(offsets is None):
-        walk = partial(walk_matrices, plan, variant.mirrored, sizes)
+        walk = partial(walk_matrices, plan, variant.mirrored, variant.teams, sizes)
     else:
         walk = partial(walk_groups, plan, offsets, sizes)
     cute.arch.griddepcontrol_launch_dependents()  # a split's second launch may get ready
@@ -153,14 +101,6 @@ def kernel(
         partial(walk, partial(consume, variant, ring, biases, inbox, sizes.steps, out, second)),
         paired=plan.blocks > 1,
     )
-
-
-def describe_output(out: cute.Tensor, plan: Plan, direction: Any = tma.STORE) -> cpasync.TmaInfo:
-    """If the rows are not aligned, this describes rows that are, and is never used."""
-    unit = 128 // out.element_type.width
-    strides = (s if isinstance(s, int) else (s + (unit - 1)) & -unit for s in out.stride)
-    view = cute.make_tensor(out.iterator, cute.make_layout(out.shape, stride=tuple(strides)))
-    return acc.describe_outlet(direction, view, plan.piece * unit // 8)
 
 
 @cute.jit
@@ -178,9 +118,10 @@ def launch(
         row = cute.make_tensor(bias.iterator, cute.make_layout((1, bias.shape[0]), stride=(0, 1)))
         bias_tiles = tma.describe_plain(row, (1, plan.columns))
     a_load, b_load = [tma.SHARE if count > 1 else tma.LOAD for count in (plan.across, plan.down)]
+    (matrices, m, n), last = out.shape, last_corner(plan, out, (add != 0) | variant.mirrored)
     kernel(
         variant,
-        Sizes(out.shape[0], out.shape[1], out.shape[2], steps, splits),
+        Sizes(matrices, m, n, steps, splits, *last),
         tma.describe(a_load, tma.reordered(a, 1, 2, 0), (plan.rows, plan.depth)),
         tma.describe(b_load, tma.reordered(b, 2, 1, 0), (plan.columns, plan.depth)),
         bias_tiles,

@@ -9,10 +9,10 @@ import numpy as np
 
 from kernels_ref.hopper.gemm_plan import Choice, Product, choices, microseconds
 
-MOST_KERNELS = 8
+MOST_KERNELS = 7
 NEAR_ENOUGH = 1.03  # to the best plan's time, at every row count
-ROW_COUNTS = sorted({16 * round(1.1**power) for power in range(96)})  # 16 to 137,000
-LAUNCH_MICROSECONDS = 4
+ROW_COUNTS = sorted({16 * round(1.05**power) for power in range(186)})  # 16 to 133,000
+LAUNCH_MICROSECONDS = 5
 
 
 @lru_cache(maxsize=1024)
@@ -27,7 +27,7 @@ def _menu(family: Product) -> tuple[Choice, ...]:
     kernels, losses = list(times), np.array(list(times.values()))
     losses /= losses.min(axis=0)
     # The fewest rows and the most come first. One of those never splits, so it can run any.
-    taken = {int(losses[:, 0].argmin()), int(losses[:, -1].argmin())}
+    taken = {int(losses[:, 0].argmin()), int(losses[:, -20:].sum(axis=1).argmin())}
     while len(taken) < MOST_KERNELS and (loss := losses[list(taken)].min(0)).max() > NEAR_ENOUGH:
         taken.add(int((np.minimum(losses, loss) ** 8).sum(axis=1).argmin()))
     return tuple(kernels[index] for index in sorted(taken))

@@ -77,7 +77,7 @@ class Choice(NamedTuple):
     @property
     def kernel(self) -> "Choice":
         """The same for all the choices that one compiled kernel runs."""
-        return self._replace(splits=min(self.splits, 2), team=1)
+        return self._replace(splits=min(self.splits, 2), team=min(self.team, 2))
 
 
 SQUARES = Plan(2, 256, down=2), Plan(2, 128), Plan(1, 64, depth=128)
@@ -91,6 +91,8 @@ PLANS = (
     *(Plan(g, columns, across=2) for g, columns in [(3, 128), (3, 96), (2, 160), (2, 96), (2, 64)]),
     Plan(1, 32, depth=128),
 )
+TEAM_PLANS = SQUARES[-1], PLANS[-1]  # a larger tile's parts take too long to exchange
+LARGEST_TEAM = 8
 
 
 def tile_count(product: Product, choice: Choice) -> float:
@@ -108,25 +110,31 @@ def microseconds(product: Product, choice: Choice) -> float:
     tiles = tile_count(product, choice)
     waves, depth = ceil(tiles / sms), ceil(k / (splits * team) / plan.depth) * plan.depth
     lines = min(plan.rows, m) / plan.across**0.6 + plan.columns / plan.down**0.6
+    overhang = max(plan.rows - m, 0)  # rows of zeros come more slowly than real ones
+    l2_rate = (7.3e6 if on_lines else 3.5e6) * (1 if team == 1 else 0.8)
     limits = (
-        waves * depth * plan.rows * plan.columns / 4.05e6,  # the tensor cores
-        waves * depth * (plan.rows + plan.columns) / 5.2e4,  # what one SM can take in
-        tiles * depth * lines / (7.3e6 if on_lines else 3.5e6),  # L2
+        waves * depth * plan.rows * plan.columns / (4.05e6 if plan.groups < 3 else 3.93e6),  # math
+        waves
+        * depth
+        * (plan.rows + overhang / 2 + plan.columns)
+        / 5.2e4,  # what one SM can take in
+        tiles * depth * lines / l2_rate,
         batch * k * (m + n) / 1.18e6,  # main memory
     )
     main_loops = sum(limit**4 for limit in limits) ** 0.25  # the largest, more if others are near
     epilogues = waves * plan.rows * plan.columns / 1.7e4
-    second_launch = 1.8 + splits * batch * m * n / 4.6e5 if splits > 1 else 0
-    exchange = 0.7 + (team - 1) * plan.columns / 500 if team > 1 else 0
+    second_launch = 2.2 + max(splits * batch * m * n / 4.6e5, splits / 10) if splits > 1 else 0
+    exchange = 0.8 + (team - 1) * plan.columns / 300 if team > 1 else 0
     return main_loops + epilogues + second_launch + exchange + 0.4 * plan.blocks
 
 
-def team_sizes(product: Product, plan: Plan) -> Iterator[int]:
-    """A cluster stays within one group of SMs, so those of over two blocks leave some unused."""
-    tiles = tile_count(product, Choice(plan))
-    for team in range(2, min(product.k // 256, 8) + 1):
-        if tiles * team <= product.sms * (1 if team == 2 else 0.85):
-            yield team
+def team_sizes(product: Product, plan: Plan) -> list[int]:
+    """A cluster stays within one group of about 16 SMs, and one group may have far fewer."""
+    tiles, groups = tile_count(product, Choice(plan)), product.sms // 16 - 1
+    if plan not in TEAM_PLANS or 4 * tiles > 16 * groups:  # then larger tiles and splits are faster
+        return []
+    sizes = range(2, min(product.k // 256, LARGEST_TEAM) + 1)
+    return [team for team in sizes if tiles <= groups * (16 // team)]
 
 
 def choices(product: Product) -> Iterator[Choice]:
@@ -139,5 +147,4 @@ def choices(product: Product) -> Iterator[Choice]:
             yield Choice(plan, mirrored=True)
         most = min(int(product.sms // tile_count(product, Choice(plan))), product.k // 256)
         yield from (Choice(plan, splits) for splits in (most, most // 2) if splits > 1)
-        if plan.blocks == 1:
-            yield from (Choice(plan, team=team) for team in team_sizes(product, plan))
+        yield from (Choice(plan, team=team) for team in team_sizes(product, plan))

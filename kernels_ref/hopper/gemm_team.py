@@ -1,7 +1,8 @@
 """A team is a cluster whose blocks share out one tile's sum, and add up their own parts.
 
-Each warp's 16 rows have an owner among the blocks, and the others write their parts to the owner's
-shared memory. A team has only that one tile, so by then its rings are free to hold them.
+Each warp's 16 rows have an owner among the blocks, and every block writes its part to the owner's
+shared memory. The owner sends its own too, so all rows are added in one order, and tiles that
+overlap agree. A team has only that one tile, so by then its rings are free to hold the parts.
 """
 
 from typing import NamedTuple
@@ -34,21 +35,18 @@ def add_parts(inbox: Inbox, total: cute.Tensor) -> Boolean:
     """Returns whether this block owns this warp's rows. If so, `total` is then the team's."""
     team, rank = cute.arch.cluster_size(), cute.arch.block_idx_in_cluster()
     warp, count = cute.arch.warp_idx(), cute.size(total)
-    mine = Boolean(True)
-    if team > 1:
-        fours, full = cute.make_tensor(total.iterator, (4, count // 4)), inbox.full.iterator + warp
-        earlier, owner = divide(warp, team)
-        first, mine = earlier * (team - 1), owner == rank
-        meet_partner()  # every ring is free. The producers do not come, but leave, which counts
-        if mine:
-            with cute.arch.elect_one():
-                cute.arch.mbarrier_arrive_and_expect_tx(full, (team - 1) * 32 * count * 4)
-            cute.arch.mbarrier_wait(full, 0)
-            for slot in cutlass.range(first, first + team - 1, unroll=1):
-                fours.store(fours.load() + my_part(inbox, slot, count).load())
-        else:
-            part = my_part(inbox, first + rank - Int32(rank > owner), count)
-            for index in cutlass.range_constexpr(count // 4):
-                words = tuple(fours[i, index].bitcast(Int32) for i in range(4))
-                cute.arch.store_async_dsmem(part[None, index].iterator, words, full, owner)
-    return mine
+    fours, full = cute.make_tensor(total.iterator, (4, count // 4)), inbox.full.iterator + warp
+    earlier, owner = divide(warp, team)
+    meet_partner()  # every ring is free. The producers do not come, but leave, which counts
+    part = my_part(inbox, earlier * team + rank, count)
+    for index in cutlass.range_constexpr(count // 4):
+        words = tuple(fours[i, index].bitcast(Int32) for i in range(4))
+        cute.arch.store_async_dsmem(part[None, index].iterator, words, full, owner)
+    if owner == rank:
+        with cute.arch.elect_one():
+            cute.arch.mbarrier_arrive_and_expect_tx(full, team * 32 * count * 4)
+        fours.fill(0.0)
+        cute.arch.mbarrier_wait(full, 0)
+        for slot in cutlass.range(earlier * team, (earlier + 1) * team, unroll=1):
+            fours.store(fours.load() + my_part(inbox, slot, count).load())
+    return owner == rank

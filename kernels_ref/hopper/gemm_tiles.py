@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import cutlass
-from cutlass import Float32, Int32, Uint32, cute
+from cutlass import Boolean, Float32, Int32, Uint32, cute
 
 from kernels_ref.hopper import tma
 from kernels_ref.hopper.gemm_plan import Plan
@@ -18,6 +18,8 @@ class Sizes(NamedTuple):
     n: Int32
     steps: Int32  # along K, in each tile
     splits: Int32  # of K. Each has an output matrix of its own
+    last_row: Int32  # at which a tile may start
+    last_column: Int32
 
 
 class Tile(NamedTuple):
@@ -46,6 +48,13 @@ def my_corner(plan: Plan, i: Int32, j: Int32) -> tuple[Int32, Int32]:
     """Of this block's part of its cluster's tile (i, j)."""
     lower, right = (tma.my_rank() * (count - 1) for count in (plan.down, plan.across))
     return (i * plan.down + lower) * plan.rows, (j * plan.across + right) * plan.columns
+
+
+def last_corner(plan: Plan, out: cute.Tensor, apart: Boolean) -> list[Int32]:
+    """Loads that hang over an edge are slow, so the last tiles move back, unless tiles must
+    stay `apart`. They start on a multiple of 16 bytes, and store some values a second time."""
+    sides = zip(out.shape[1:], (plan.rows, plan.columns), strict=True)
+    return [cutlass.max(size - tile * (1 - Int32(apart)) + 7, 0) & -8 for size, tile in sides]
 
 
 def in_bands(plan: Plan, number: Int32, down: Int32, across: Int32) -> tuple[Int32, Int32]:
@@ -81,8 +90,9 @@ def in_triangle(plan: cutlass.Constexpr, number: Int32, side: Int32) -> tuple[In
 
 @cute.jit
 def walk_matrices(
-    plan: cutlass.Constexpr, mirrored: cutlass.Constexpr, sizes: Sizes, work: Work
-) -> None:
+    plan: cutlass.Constexpr, mirrored: cutlass.Constexpr, teams: cutlass.Constexpr,
+    sizes: Sizes, work: Work,
+) -> None:  # fmt: skip
     cluster, count = clusters()
     down, across = cute.ceil_div((sizes.m, sizes.n), plan.span)
     tiles = triangle(down) if cutlass.const_expr(mirrored) else down * across
@@ -94,10 +104,11 @@ def walk_matrices(
         else:
             i, j = in_bands(plan, within, down, across)
         matrix, split = divide(out, sizes.splits)
-        if cutlass.const_expr(plan.blocks == 1):
+        if cutlass.const_expr(teams):
             split = split * cute.arch.cluster_size() + cute.arch.block_idx_in_cluster()
         start = split * sizes.steps * plan.depth
         row, column = my_corner(plan, i, j)
+        row, column = cutlass.min(row, sizes.last_row), cutlass.min(column, sizes.last_column)
         work(Tile(row, column, start, matrix, matrix, out, sizes.m), turn)
         turn += 1
 

@@ -33,7 +33,7 @@ def multiply(
     down, across = plan.tiles(*out.shape[1:])
     tiles = out.shape[0] * (down + (0 if offsets is None else offsets.shape[0])) * across
     blocks = min(tiles, sm_count(a) // plan.blocks) * plan.blocks * team
-    variant = gemm.Variant(plan, activation, mirrored, plan.blocks == 1 and offsets is None)
+    variant = gemm.Variant(plan, activation, mirrored, team > 1)
     run = compiled(recipe, a.get_device(), variant, *map(kind_of, tensors))
     if blocks:
         run(

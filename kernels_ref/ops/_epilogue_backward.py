@@ -1,5 +1,6 @@
 """The gradients of a product's activation and of its bias, in one pass."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -37,6 +38,14 @@ def _kernel(
         tl.store(partials_ptr + share * N + columns, tl.sum(total, axis=0), mask=columns < N)
 
 
+@cache
+def _compile_adding(device: torch.device, dtype: torch.dtype, n: int, most: int) -> None:
+    """`add_partials` has a kernel for each range of parts, and a new row count must not compile."""
+    partials = torch.zeros(most, n, dtype=torch.float32, device=device)
+    for power in range(4, most.bit_length() + 1):
+        add_partials(partials[: 2**power], partials.new_empty(n, dtype=dtype))
+
+
 def _results(grad: Tensor, z: Tensor | None, bias: Tensor | None, *_: Any) -> tuple[Tensor, Tensor]:
     dz, dbias = (grad.new_empty(0) if x is None else x.new_empty(x.shape) for x in (z, bias))
     return dz, dbias
@@ -52,10 +61,11 @@ def epilogue_backward(
         return dz, dbias.zero_()
     columns = min(max(triton.next_power_of_2(n), 16), 256)
     strips, rows = -(-n // columns), TILE // columns
-    # Not fewer for a few rows, because the kernel that adds them is compiled for their number.
-    shares = min(max(PROGRAMS_PER_SM * sm_count(grad) // strips, 1), MOST_PARTS)
+    most = min(max(PROGRAMS_PER_SM * sm_count(grad) // strips, 1), MOST_PARTS)
+    shares = min(most, -(-m // rows))
     partials = None if bias is None else grad.new_empty((shares, n), dtype=torch.float32)
     _kernel[strips, shares](grad.contiguous(), z, dz, partials, m, n, activation, rows, columns)
     if partials is not None:
+        _compile_adding(dbias.device, dbias.dtype, n, most)
         add_partials(partials, dbias)
     return dz, dbias

@@ -181,10 +181,12 @@ def test_every_plan_for_hopper(monkeypatch, plan):
 
 
 @pytest.mark.gpu(9)
-@pytest.mark.parametrize("plan", [plan for plan in gemm_plan.PLANS if plan.blocks == 1], ids=str)
+@pytest.mark.parametrize("plan", gemm_plan.TEAM_PLANS, ids=str)
 def test_every_team_on_hopper(monkeypatch, plan):
     """With K of 520, the last blocks of a large team have nothing to add."""
-    for team, k, n in itertools.product(range(2, 9), (520, 3000), (264, 261)):
+    for team, k, n in itertools.product(
+        range(2, gemm_plan.LARGEST_TEAM + 1), (520, 3000), (264, 261)
+    ):
         force(monkeypatch, gemm_plan.Choice(plan, team=team))
         a, b = normal("cuda", 230, k), normal("cuda", k, n, std=k**-0.5)
         inputs = a, b, normal("cuda", n), "leaky_relu"

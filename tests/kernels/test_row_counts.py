@@ -20,17 +20,20 @@ sides = st.integers(0, 92).map(lambda power: 16 * round(1.1**power))
 KINDS = [("plain", "m"), ("plain", "k"), ("symmetric", "mn"), ("grouped", "m")]
 
 
+def kernel_of(choice):
+    return gemm_plan.Choice(*choice).kernel
+
+
 @pytest.mark.parametrize("module", [gemm_menu, _gemm_portable], ids=["Hopper", "portable"])
 @settings(max_examples=40, deadline=None)
 @given(st.sampled_from(KINDS), sides, sides, sides, st.lists(sides, min_size=5), st.booleans())
 def test_the_first_menu_serves_every_row_count(module, kind, m, n, k, row_counts, on_lines):
     first = gemm_plan.Product(kind[0], 1, m, n, k, True, 132, kind[1]).with_rows(m)
-    kernels = {(plan, splits > 1, mirrored) for plan, splits, mirrored, *_ in module.menu(first)}
+    kernels = set(map(kernel_of, module.menu(first)))
     assert len(kernels) <= gemm_menu.MOST_KERNELS
     for rows in row_counts:
         later = first.with_rows(rows)._replace(on_lines=on_lines)
-        plan, splits, mirrored, *_ = module.choose(later)
-        assert (plan, splits > 1, mirrored) in kernels
+        assert kernel_of(module.choose(later)) in kernels
 
 
 @pytest.mark.gpu
