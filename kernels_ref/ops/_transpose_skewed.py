@@ -11,7 +11,7 @@ from typing import Any
 import triton
 import triton.language as tl
 
-from kernels_ref.ops._strided import index_type, offset
+from kernels_ref.ops._strided import index_type, offset, power_of_two
 
 
 @triton.jit(do_not_specialize=["height", "width", "stride"])
@@ -32,8 +32,12 @@ def _kernel(
     SECTOR: tl.constexpr = 2 * VECTOR
     down, across = tl.cdiv(height + SECTOR - 1, ROWS - SECTOR), tl.cdiv(width, COLS - VECTOR)
     program = tl.program_id(0)
-    matrix = program // down // across
-    top, left = program % down * (ROWS - SECTOR), program // down % across * (COLS - VECTOR)
+    matrix, place = program // (down * across), program % (down * across)
+    if height > 2 * width:  # go along the short side first, so that neighbours meet in L2
+        top, left = place // across, place % across
+    else:
+        top, left = place % down, place // down
+    top, left = top * (ROWS - SECTOR), left * (COLS - VECTOR)
     source = offset(matrix, sizes, batch_strides, 1).to(INDEX) + left
     i, j = tl.arange(0, ROWS)[:, None], tl.arange(0, COLS)[None, :]
     targets = (matrix.to(INDEX) * width + left + j) * height
@@ -79,7 +83,9 @@ def launch_skewed(
 ) -> None:
     """`operands` are the kernel's first four. Rows are contiguous, and `x` starts on 16 bytes."""
     x, out = operands[:2]
-    rows, cols, vector = 128, 256 // x.itemsize, 16 // x.itemsize
+    vector = 16 // x.itemsize
+    cols = min(256 // x.itemsize, power_of_two(width + vector))
+    rows = 2**15 // x.itemsize // cols
     down, across = (
         -(-(height + 2 * vector - 1) // (rows - 2 * vector)),
         -(-width // (cols - vector)),

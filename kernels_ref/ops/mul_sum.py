@@ -22,6 +22,7 @@ from kernels_ref.ops._strided import (
 
 SMALL = 2**22  # elements
 WARPS_PER_SM = 32  # few enough that all the programs of a split sum start at once
+SHORT_JOB = 96 * 2**20  # bytes of one input
 LEAST_STEPS = 2  # a shorter sum is not worth a second launch
 
 
@@ -79,24 +80,32 @@ def _result(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     return a.new_empty(a.shape[:dim] + a.shape[dim + 1 :], dtype=dtype)
 
 
-def _tile(depth: int, width: int, along_rows: bool, small: bool) -> tuple[int, int, int]:
+def _tile(depth: int, width: int, along_rows: bool, elements: int) -> tuple[int, int, int]:
     """Rows, columns and warps. The long side follows memory.
 
     A small sum takes as long as its chain of waits, so it gets one load if a tile can hold it.
     """
+    small, whole = elements < SMALL, power_of_two(depth)
     if along_rows and depth <= 64:  # one warp to a sum
-        tallest, tile = 32, 512 if small else 1024
+        tallest, tile, per_warp = (32, 512, 256) if small else (32, 1024, 512)
     elif along_rows:
-        tallest, tile = 2048, 512 if small else 2048
-    elif small:
-        tallest, tile = 1024 if depth <= 1024 else 128, 1024
-    elif depth <= 1024 and width >= 2**14:  # strips are plenty, and a short tile pads less
-        tallest, tile = 16, 2048
+        tallest, tile, per_warp = (2048, 512, 256) if small else (2048, 2048, 512)
+    elif small and depth <= 256 and elements >= SMALL // 8:  # two steps, and no second launch
+        tallest, tile, per_warp = max(whole // 2, 16), 2048, 512
+    elif elements < SMALL // 4:
+        tallest, tile, per_warp = 1024 if depth <= 1024 else 128, min(128 * whole, 1024), 256
     else:
-        tallest, tile = 4096 // min(power_of_two(width), 128), 4096
-    rows = min(power_of_two(depth), tallest)
+        tallest, tile, per_warp = 2048 // min(power_of_two(width), 128), 2048, 512
+    rows = min(whole, tallest)
     cols = min(power_of_two(width), max(tile // rows, 1 if along_rows else 8))
-    return rows, cols, min(max(rows * cols // (256 if small else 512), 4), 16)
+    return rows, cols, min(max(rows * cols // per_warp, 4), 16)
+
+
+def _shares(steps: int, room: int) -> int:
+    """How many programs share a strip: at most `room`, and no more than will shorten it."""
+    if steps <= LEAST_STEPS or room <= 1:
+        return 1
+    return -(-steps // -(-steps // min(room, MOST_PARTS)))
 
 
 @opaque(_result)
@@ -113,10 +122,9 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     down = vector(depth, *acrosses, *batch_strides) if along_rows else 1
     across = 1 if along_rows else vector(width, *downs, *batch_strides)
     batch = math.prod(outer)
-    rows, cols, warps = _tile(depth, width, along_rows, a.numel() < SMALL)
+    rows, cols, warps = _tile(depth, width, along_rows, a.numel())
     strips, steps = batch * -(-width // cols), -(-depth // rows)
-    room = max(WARPS_PER_SM * sm_count(a) // (warps * strips), 1)
-    shares = min(room, steps, MOST_PARTS) if steps > LEAST_STEPS else 1
+    shares = _shares(steps, WARPS_PER_SM * sm_count(a) // (warps * strips))
     sums = out if shares == 1 else a.new_empty((shares, out.numel()), dtype=torch.float32)
     views = [
         (x, row_stride, steps[0], steps[1:])
@@ -125,7 +133,7 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
         )
     ]
     # Sparing what L2 holds pays on a short job, unless the next step needs the same cache lines.
-    policy = "evict_first" if a.nbytes < 2**25 and not (along_rows and rows <= 32) else ""
+    policy = "evict_first" if a.nbytes < SHORT_JOB and not (along_rows and rows <= 32) else ""
     constants = rows, cols, batch > 1, down, across, index_type(a, b, sums), policy
     _kernel[(strips, shares)](
         *views,

@@ -10,6 +10,7 @@ from kernels_ref.ops._strided import index_type, merged, multiple, offset, power
 from kernels_ref.ops._transpose_skewed import launch_skewed
 
 LARGE = 2**23  # bytes: from here on, the largest tiles still give each SM several
+TALLEST = 256
 
 
 @triton.jit(do_not_specialize=["matrices", "height", "width"])
@@ -58,19 +59,24 @@ def _store(
     tl.store(out_ptr + runs * height + rows, tile, exists & (rows < height))
 
 
-def _tile(matrices: int, height: int, width: int, side: int) -> tuple[int, int, int]:
-    """A square, unless the matrix is too thin to fill one. Tiny matrices share a tile."""
-    tallest, widest = power_of_two(height), power_of_two(width)
-    rows = min(tallest, side * side // min(widest, side))
-    cols = min(widest, side * side // rows)
-    return rows, cols, side * side // (rows * cols) if matrices > 1 else 1
+def _tile(matrices: int, height: int, width: int, rows: int, cols: int) -> tuple[int, int, int]:
+    """`rows` by `cols`, or as much area if the matrix is too thin. Tiny matrices share a tile."""
+    area, tallest, widest = rows * cols, power_of_two(height), power_of_two(width)
+    rows = min(tallest, area // min(widest, cols))
+    cols = min(widest, area // rows)
+    return rows, cols, area // (rows * cols) if matrices > 1 else 1
 
 
-def _side(x: Tensor) -> int:
-    """A small matrix needs many programs, and a large one long runs."""
-    if x.nbytes >= LARGE:
-        return 256 // x.itemsize
-    return 16 if x.numel() < 2**15 else 32 if x.numel() < 2**19 else 64
+def _preferred(x: Tensor, ragged: bool) -> tuple[int, int, int]:
+    """Rows, columns and warps. A small matrix needs many programs, and a large one long runs."""
+    height, large = x.shape[-2], x.nbytes >= LARGE
+    if large and not ragged:
+        return 256 // x.itemsize, 256 // x.itemsize, 32 // x.itemsize
+    if x.numel() < 2**19:
+        return (16, 16, 4) if x.numel() < 2**15 else (32, 32, 4)
+    # A tile of the whole height writes one run, and shares no sector with the tile below.
+    rows = min(max(power_of_two(height), 64), TALLEST) if large or height <= TALLEST else 64
+    return rows, 32, max(rows // 32, 4)
 
 
 def _result(x: Tensor) -> Tensor:
@@ -85,13 +91,13 @@ def _transpose(x: Tensor) -> Tensor:
     sizes, (steps,) = merged(batch, batch_strides)
     matrices, operands = math.prod(sizes), (x, out, sizes[:-1], steps)
     wide = vector(width, down, *steps) if step == 1 else 1
-    ragged = height % 8 or wide * x.itemsize < 8
-    roomy = x.nbytes >= LARGE and height > 256 and width > 64
+    ragged = math.gcd(height, width, down, *steps) * x.itemsize % 32 != 0  # runs end mid-sector
+    roomy = x.nbytes >= LARGE and height > TALLEST and width >= 32
     if ragged and roomy and step == 1 and x.data_ptr() % 16 == 0:
         launch_skewed(operands, matrices, height, width, down)
         return out
-    side = _side(x)
-    rows, cols, stacked = tile = _tile(matrices, height, width, side)
+    rows, cols, warps = _preferred(x, ragged and step == 1)
+    rows, cols, stacked = tile = _tile(matrices, height, width, rows, cols)
     strips = -(-width // cols) * -(-matrices // stacked)
     layers = -(-strips // 65535)  # the most that a grid's second size may be
     constants = tile, matrices > 1, wide, index_type(x, out)
@@ -102,7 +108,7 @@ def _transpose(x: Tensor) -> Tensor:
         width,
         (down, step),
         *constants,
-        num_warps=max(side // 8, 4),
+        num_warps=warps,
         maxnreg=64,
     )
     return out

@@ -35,6 +35,12 @@ def test_rows_at_any_alignment(device, monkeypatch, seed, dtype):
     assert_right(x[..., :width])
 
 
+@pytest.mark.parametrize("width", [33, 131])
+def test_a_tall_matrix_at_any_alignment(device, monkeypatch, width):
+    monkeypatch.setattr(transpose, "LARGE", 0)
+    assert_right(torch.randn(2, 501, width, device=device).half())
+
+
 def test_bad_input_is_named(device):
     with pytest.raises(ValueError, match="at least 2 dimensions"):
         kernels_ref.transpose(torch.zeros(3, device=device))
@@ -42,7 +48,7 @@ def test_bad_input_is_named(device):
 
 @given(st.integers(1, 2**20), st.integers(1, 2**20), st.sampled_from([64, 128]))
 def test_a_tile_is_bounded_and_more_than_half_full_each_way(height, width, side):
-    rows, cols, _ = transpose._tile(1, height, width, side)
+    rows, cols, _ = transpose._tile(1, height, width, side, side)
     assert rows.bit_count() == cols.bit_count() == 1
     assert rows * cols <= side**2
     assert rows < 2 * height and cols < 2 * width
@@ -51,7 +57,8 @@ def test_a_tile_is_bounded_and_more_than_half_full_each_way(height, width, side)
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 @pytest.mark.parametrize(
-    "shape", [(4096, 4096), (4095, 4097), (2**22, 3), (70_000, 4, 8), (70_001, 33, 33)]
+    "shape",
+    [(4096, 4096), (4095, 4097), (2**22, 3), (129, 40_001), (70_000, 4, 8), (70_001, 33, 33)],
 )
 def test_real_sizes(shape, dtype):
     assert_right(torch.randn(shape, dtype=dtype, device="cuda"))
