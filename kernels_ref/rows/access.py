@@ -91,14 +91,14 @@ def load_if(wanted: Boolean, address: Int64, size: int, policy: Int64 | None = N
     return list(words) if count > 1 else [words]
 
 
-def store_if(wanted: Boolean, address: Int64, elements: cute.TensorSSA) -> None:
+def store_if(wanted: Boolean, address: Int64, elements: cute.TensorSSA, space: str) -> None:
     size = cute.size(elements.shape) * elements.dtype.width // 8
     bits = elements.bitcast(Int32 if size >= 4 else cutlass.Uint16)
     words = [bits[i] for i in range(cute.size(bits.shape))]
     ptx_type, registers = operands("r", 1, min(size, VECTOR_BYTES))
     for at in range(0, size, VECTOR_BYTES):
         cute.arch.inline_ptx(
-            f"st.global.{ptx_type} [{{$r0}}], {registers};",
+            f"st.{space}.{ptx_type} [{{$r0}}], {registers};",
             read_only_args=[address + at, *words[at // 4 : (at + VECTOR_BYTES) // 4]],
             predicate=wanted,
         )

@@ -2,10 +2,10 @@
 
 A team takes many rows, and its threads keep the sums of their own columns in registers. Each block
 leaves those in a row of `parts`, and a second kernel adds the rows up. The order is fixed, so the
-result is the same on every run.
+result is the same on every run. A lone team of whole blocks leaves the result itself.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import cutlass
 from cuda.bindings.driver import CUstream
@@ -39,6 +39,7 @@ from kernels_ref.rows.work import (
 )
 
 Tensors = tuple  # one for each column sum. TVM-FFI refuses `tuple[cute.Tensor, ...]`
+Partials: TypeAlias = cute.Tensor | None
 ADDING_THREADS = 512
 ADDING_LOADS = 8  # that a thread has under way at once
 
@@ -70,7 +71,7 @@ def leave_together(parts: cute.Tensor, pieces: Constexpr, sums: Constexpr, plan:
 
 
 def sum_rows(
-    work: Work, parts: Tensors, teams: Int32, partials: cute.Tensor | None, code: Code
+    work: Work, parts: Tensors, totals: Tensors, teams: Int32, partials: Partials, code: Code
 ) -> None:
     plan, rows = code.plan, extents(work.leader)[0]
     scratch = open_scratch(len(code.op.NOTHING), plan)
@@ -107,19 +108,20 @@ def sum_rows(
                 own_sums[i].store(own_sums[i].load() + terms)
 
     repeat(Int32(ceil_div(rows - (team & -plan.rows_per_block), Int64(teams))), take_row)
-    for matrix, own_sums in zip(parts, sums, strict=True):
+    for matrix, result, own_sums in zip(parts, totals, sums, strict=True):
         if plan.rows_per_block > 1:
             leave_together(matrix, columns, own_sums, plan)
-        else:  # `matrix` is contiguous, like the leader, so the vectors are aligned in both
-            for piece, registers in zip(columns, own_sums, strict=True):
-                store(matrix, team, piece, registers.load())
+        else:  # both are contiguous, like the leader, so the vectors are aligned in them too
+            for out, wanted in ((matrix, teams > 1), (result, teams == 1)):
+                for piece, registers in zip(within(columns, wanted), own_sums, strict=True):
+                    store(out, team, piece, registers.load())
 
 
 @cute.kernel
 def summing_kernel(
-    work: Work, parts: Tensors, teams: Int32, partials: cute.Tensor | None, code: Constexpr
+    work: Work, parts: Tensors, totals: Tensors, teams: Int32, partials: Partials, code: Constexpr
 ) -> None:
-    sum_rows(work, parts, teams, partials, code)
+    sum_rows(work, parts, totals, teams, partials, code)
 
 
 @cute.jit
@@ -169,12 +171,13 @@ def launch_summing(
         blocks *= count_tiles(leader, plan)
         splits = cute.size(partials, mode=[1])
         start(walk_kernel(work, partials, code), Int32(rows * splits), stream, plan)
-    start(summing_kernel(work, parts, Int32(teams), partials, code), blocks, stream, plan)
+    start(summing_kernel(work, parts, sums, Int32(teams), partials, code), blocks, stream, plan)
     columns = ADDING_THREADS // lanes
-    adding_kernel(parts, sums).launch(
-        grid=[Int32(ceil_div(width, columns)), len(parts)],
-        block=[Int32(columns), Int32(lanes)],
-        max_number_threads=[ADDING_THREADS, 1, 1],
-        stream=stream,
-        use_pdl=True,
-    )
+    if teams * plan.rows_per_block > 1:
+        adding_kernel(parts, sums).launch(
+            grid=[Int32(ceil_div(width, columns)), len(parts)],
+            block=[Int32(columns), Int32(lanes)],
+            max_number_threads=[ADDING_THREADS, 1, 1],
+            stream=stream,
+            use_pdl=True,
+        )

@@ -4,6 +4,8 @@ That logit comes from the registers that hold it. A second load would have to wa
 and would race with the gradient where that overwrites the logits.
 """
 
+from typing import ClassVar
+
 import cutlass
 from cutlass import Constexpr, Float32, Int32, Int64, cute
 
@@ -71,21 +73,20 @@ class CrossEntropy(Softmax):
             picked = pick(self.label, piece, picked)
         return *pair, picked
 
-    @staticmethod
-    def merge(a: Values, b: Values) -> Values:
-        return *Softmax.merge(a[:2], b[:2]), a[2] + b[2]
+    @classmethod
+    def merge(cls, a: Values, b: Values) -> Values:
+        return *super().merge(a[:-1], b[:-1]), a[-1] + b[-1]
 
     def record(self, summary: Values) -> None:
-        peak, terms, picked = summary
+        (peak, terms), picked = self.as_pair(summary[:-1]), summary[-1]
         loss = either(self.counts, (peak - picked) + cute.math.log(terms), 0.0)
         self.losses[self.index] = loss.to(self.losses.element_type)
         self.pairs[self.index, 0], self.pairs[self.index, 1] = peak, terms
 
     def formula(self, summary: Values) -> Formula:
-        factor = either(self.counts, self.upstream * cute.arch.rcp_approx(self.divisor), 0.0)
-        shares = self.scaled(
-            summary, either(self.counts, factor * cute.arch.rcp_approx(summary[1]), 0.0)
-        )
+        factor = either(self.counts, self.upstream / self.divisor, 0.0)
+        peak, terms, *others = summary  # an ignored row may be all -inf, with a total of 0
+        shares = self.scaled((peak, either(self.counts, terms, 1.0), *others), factor)
 
         def gradient(piece: Piece) -> cute.TensorSSA:
             share = shares(piece)
@@ -155,7 +156,8 @@ class CountKept(RowOp):
 class TotalLoss(RowOp):
     """The input is the rows' losses. Stores their sum, over `divisor` if there is one."""
 
-    NOTHING, ALONG_BATCH = (0.0,), True
+    NOTHING: ClassVar[tuple[float, ...]] = (0.0,)
+    ALONG_BATCH = True
 
     def __init__(
         self, index: Int64, width: Int64, loss: cute.Tensor, divisor: cute.Tensor | None

@@ -47,7 +47,8 @@ class LayerNorm(RmsNorm):
     """The summary is (count, mean, spread), where spread is the sum of (x - mean)^2. Only
     differences are squared, so a large mean cancels no digits."""
 
-    NOTHING, LIGHT = (0.0, 0.0, 0.0), False
+    NOTHING: ClassVar[tuple[float, ...]] = 0.0, 0.0, 0.0
+    LIGHT = False
 
     def summarise(self, pieces: list[Piece]) -> Values:
         count = sum(either(piece.present, piece.size, 0.0) for piece in pieces)
@@ -57,8 +58,8 @@ class LayerNorm(RmsNorm):
         centred = (piece.floats() - either(piece.present, mean, 0.0) for piece in pieces)
         return count, mean, total(x * x for x in centred)
 
-    @staticmethod
-    def merge(a: Values, b: Values) -> Values:
+    @classmethod
+    def merge(cls, a: Values, b: Values) -> Values:
         (count_a, mean_a, spread_a), (count_b, mean_b, spread_b) = a, b
         count, gap = count_a + count_b, mean_b - mean_a
         move = gap * (count_b * cute.arch.rcp_approx(cute.arch.fmax(count, 1.0)))

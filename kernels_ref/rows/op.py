@@ -31,8 +31,8 @@ class RowOp:
         """The summary of one thread's pieces."""
         raise NotImplementedError
 
-    @staticmethod
-    def merge(a: Values, b: Values) -> Values:
+    @classmethod
+    def merge(cls, a: Values, b: Values) -> Values:
         return tuple(map(add, a, b))
 
     def record(self, summary: Values) -> None:

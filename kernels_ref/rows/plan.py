@@ -19,6 +19,9 @@ USUAL_VECTORS = 4  # loads in flight for a thread
 MANY_VECTORS = 8  # three blocks still fit on an SM, and one loads while the others compute
 MOST_VECTORS = 16
 BLOCK_THREADS = 256
+MOST_THREADS_STAGED = 8  # in a team; a larger one writes nearly all its sectors whole
+# Bytes for each SM. With a longer lead than the rows under way, L2 evicts lines before their use.
+LEAD, LONG_LEAD = 40 << 10, 72 << 10
 
 
 class Gpu(NamedTuple):
@@ -56,6 +59,8 @@ class Plan:
     cluster: int = 1  # blocks that share a row through each other's shared memory
     blocks_per_sm: int = 0  # the compiler keeps to the registers of this many; 0: as it likes
     packed: bool = False  # the row waits as it was loaded, and not as floats
+    staged: bool = False  # the block's rows leave together, through shared memory
+    lead: int = 0  # a block has L2 fetch the input that lies this many bytes past its own
     ahead: int = 2 * MOST_VECTORS  # pieces whose weights are loaded before the reduction
 
     @property
@@ -119,28 +124,41 @@ def count_splits(rows: int, row: Row, plan: Plan, writes: bool, gpu: Gpu) -> int
     return max(min(ceil_div(row.vectors, plan.tile_vectors), blocks // rows, 512), 1)
 
 
-def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
-    """The team's registers hold the row of each matrix. None: they cannot."""
+def choose_team(row: Row, needs: Needs) -> tuple[int, int]:
+    """The threads of a block that share a row, and the blocks."""
     cluster = power_of_two_from(ceil_div(row.vectors, BLOCK_THREADS * MANY_VECTORS))
     threads = fewest_threads(row.vectors, USUAL_VECTORS)
     each, inputs = ceil_div(row.vectors, threads * cluster), needs.matrices + needs.weights
-    if threads == 2 * WARP and not (needs.light and needs.writes):
+    wide_weights = needs.weights * 2 > row.element_bytes
+    if threads == 2 * WARP and not (needs.writes and (needs.light or needs.weights)):
         threads = WARP  # the GPU starts a block in about a nanosecond, so give each enough to do
     elif needs.light and each == USUAL_VECTORS and threads not in (WARP, BLOCK_THREADS):
         threads *= 2  # twice the threads, and none more idle than before
     elif needs.light and each == MANY_VECTORS and inputs == 1 and row.aligned:
         cluster *= 2  # likewise
+    elif wide_weights and each <= USUAL_VECTORS and threads == BLOCK_THREADS:
+        threads //= 2  # with all its weights loaded, only two blocks would fit on an SM
+    return threads, cluster
+
+
+def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
+    """The team's registers hold the row of each matrix. None: they cannot."""
+    threads, cluster = choose_team(row, needs)
     cluster = min(cluster, gpu.max_cluster)
-    if row.vectors * needs.matrices > cluster * threads * MOST_VECTORS:
-        threads *= 2
     plan = replace(shaped(row, threads, cluster), cluster=cluster)
     held = plan.vectors_per_thread * needs.matrices
     if held > MOST_VECTORS:
         return None
+    if needs.writes:
+        staged = not row.aligned and threads <= MOST_THREADS_STAGED
+        far = staged and needs.light and plan.vectors_per_thread > 2
+        lead = gpu.sms * (LONG_LEAD if far else LEAD) // needs.matrices
+        plan = replace(plan, staged=staged, lead=lead)
     if plan.vectors_per_thread <= USUAL_VECTORS:
         return plan
     resident = 768 if held <= MANY_VECTORS else 512  # threads: 80 or 128 registers for each
-    packed, ahead = inputs > 1 or held > MANY_VECTORS or not needs.light, plan.edges_per_thread + 2
+    packed = needs.matrices + needs.weights > 1 or held > MANY_VECTORS or not needs.light
+    ahead = plan.edges_per_thread + 2
     return replace(plan, blocks_per_sm=resident // plan.threads, packed=packed, ahead=ahead)
 
 

@@ -35,23 +35,29 @@ class Softmax(RowOp):
                 piece.present, cute.arch.fmax(peak, largest(piece.loaded[0]), nan=True), peak
             )
         self.own_peak = peak
-        sums = (either(p.present, total([exp_below(p.floats(), peak)]), 0.0) for p in pieces)
-        return peak, sum(sums, Float32(-0.0))
+        return peak, *self.add_terms(pieces, peak)
 
-    @staticmethod
-    def merge(a: Values, b: Values) -> Values:
+    def add_terms(self, pieces: list[Piece], peak: Float32) -> Values:
+        sums = (either(p.present, total([exp_below(p.floats(), peak)]), 0.0) for p in pieces)
+        return (sum(sums, Float32(-0.0)),)
+
+    @classmethod
+    def merge(cls, a: Values, b: Values) -> Values:
         (peak_a, total_a), (peak_b, total_b) = a, b
         peak = cute.arch.fmax(peak_a, peak_b, nan=True)
         return peak, total_a * exp_below(peak_a, peak) + total_b * exp_below(peak_b, peak)
 
     def formula(self, summary: Values) -> Formula:
-        return self.scaled(summary, cute.arch.rcp_approx(summary[1]))
+        return self.scaled(summary, Float32(1))
 
-    def scaled(self, summary: Values, scale: Float32) -> Formula:
-        """exp(x - peak) * scale. Measured from the thread's own peak, these are the terms that it
-        has already added up, and the compiler keeps them: one exp for each element."""
+    def as_pair(self, summary: Values) -> Values:
+        return summary
+
+    def scaled(self, summary: Values, factor: Float32) -> Formula:
+        """The softmax times `factor`. Measured from the thread's own peak, the terms are those that
+        it has already added up, and the compiler keeps them: one exp for each element."""
         own = summary[0] if self.own_peak is None else self.own_peak
-        scale *= exp_below(own, summary[0])
+        scale = factor * cute.arch.rcp_approx(summary[1]) * exp_below(own, summary[0])
         return lambda piece: exp_below(piece.floats(), own) * scale
 
 
@@ -64,12 +70,12 @@ class LogSumExp(Softmax):
         self.index, self.logs, self.pairs = index, logs, pairs
 
     def record(self, summary: Values) -> None:
-        peak, terms = summary
+        peak, terms = self.as_pair(summary)
         # A row with +inf has a NaN total (inf - inf), and yet its logsumexp is +inf.
         log = either(peak == math.inf, peak, peak + cute.math.log(terms))
         self.logs[self.index] = log.to(self.logs.element_type)
         if self.pairs is not None:
-            self.pairs[self.index, 0], self.pairs[self.index, 1] = summary
+            self.pairs[self.index, 0], self.pairs[self.index, 1] = peak, terms
 
 
 class SoftmaxGradient(RowOp):
@@ -95,4 +101,4 @@ class LogSumExpGradient(Softmax):
         self.pair, self.upstream = (pairs[index, 0], pairs[index, 1]), upstream[index].to(Float32)
 
     def formula(self, summary: Values) -> Formula:
-        return self.scaled(self.pair, self.upstream * cute.arch.rcp_approx(self.pair[1]))
+        return self.scaled(self.pair, self.upstream)

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import cutlass
-from cutlass import Boolean, Float32, Int32, Int64, cute
+from cutlass import AddressSpace, Boolean, Float32, Int32, Int64, cute
 
 from kernels_ref.rows.access import Packed, instruction, load_if, store_if, unpack
 from kernels_ref.rows.plan import WARP, Plan, ceil_div
@@ -124,4 +124,6 @@ def load(
 
 def store(matrix: cute.Tensor, index: Int64, piece: Piece, values: cute.TensorSSA) -> None:
     """`matrix` must be aligned like the leader."""
-    store_if(piece.present, address(matrix, index, piece.column), values.to(matrix.element_type))
+    space = "shared" if matrix.memspace == AddressSpace.smem else "global"
+    start = address(matrix, index, piece.column)
+    store_if(piece.present, start, values.to(matrix.element_type), space)

@@ -10,8 +10,19 @@ from cutlass import Boolean, Constexpr, Float32, Int32, Int64, Uint32, cute
 from kernels_ref.rows.access import eviction_policy
 from kernels_ref.rows.op import RowOp
 from kernels_ref.rows.plan import Plan, ceil_div
+from kernels_ref.rows.prefetch import look_ahead, warm
 from kernels_ref.rows.reduce import Values
-from kernels_ref.rows.tile import Piece, afresh, cut, extents, lane_in_row, load, store, within
+from kernels_ref.rows.staging import write_staged
+from kernels_ref.rows.tile import (
+    Piece,
+    afresh,
+    cut,
+    extents,
+    lane_in_row,
+    load,
+    store,
+    within,
+)
 
 # An op that only reads leaves L2 to its old contents, which it would otherwise have to wait to see
 # written back. That saves a few microseconds, and costs 2% of the bandwidth: more, past this size.
@@ -34,6 +45,11 @@ class Work(NamedTuple):
     leader: cute.Tensor
     inputs: tuple[cute.Tensor, ...]
     extras: tuple[Any, ...]
+
+    @property
+    def matrices(self) -> tuple[cute.Tensor, ...]:
+        """The inputs that come before the weights."""
+        return tuple(each for each in self.inputs if cute.rank(each) == 2)
 
 
 def as_work(leader: cute.Tensor, arguments: tuple[Any, ...], code: Code) -> Work:
@@ -95,7 +111,9 @@ def load_tile(work: Work, index: Int64, tile: Int32, code: Code) -> list[Piece]:
         pieces = within(pieces, index < rows)
     if not code.writes:
         policy = eviction_policy(rows * width <= MOST_BYTES_PAST_L2 // plan.element_bytes)
-    matrices = sum(cute.rank(each) == 2 for each in work.inputs)
+    matrices = len(work.matrices)
+    if pieces[plan.ahead :] and work.inputs[matrices:]:
+        warm(work.inputs[matrices:], index, tile, plan)
     pieces = [with_inputs(piece, matrices, work, index, code, policy) for piece in pieces]
     early = [with_inputs(p, len(work.inputs), work, index, code) for p in pieces[: plan.ahead]]
     return early + pieces[plan.ahead :]
@@ -107,12 +125,21 @@ def write(
     """Each store frees the registers for the weights of a later piece."""
     if not code.writes:
         return
+    for matrix in work.matrices if code.plan.lead else ():
+        look_ahead(matrix, code.plan)
     formula = op.formula(summary)
-    pieces = afresh(pieces, summary[-1]) if code.plan.packed else list(pieces)
-    for i in range(len(pieces)):
-        store(work.leader, index, pieces[i], formula(pieces[i]))
-        if (later := i + code.plan.ahead) < len(pieces):
-            pieces[later] = with_inputs(pieces[later], len(work.inputs), work, index, code)
+
+    def write_to(matrix: cute.Tensor, row: Int64) -> None:
+        own = afresh(pieces, summary[-1]) if code.plan.packed else list(pieces)
+        for i in range(len(own)):
+            store(matrix, row, own[i], formula(own[i]))
+            if (later := i + code.plan.ahead) < len(own):
+                own[later] = with_inputs(own[later], len(work.inputs), work, index, code)
+
+    if code.plan.staged:
+        write_staged(work.leader, index, code.plan, write_to)
+    else:
+        write_to(work.leader, index)
 
 
 @cute.jit

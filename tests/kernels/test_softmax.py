@@ -146,6 +146,22 @@ def test_softmax_writes_only_its_rows(width):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize(("width", "dtype"), [(197, torch.bfloat16), (37, torch.float32)])
+def test_many_short_rows_leave_together_or_apart(width, dtype):
+    """Whole blocks of a contiguous result are staged. A last block is not, nor is a view."""
+    x = normal(70_001, width + 3, dtype=dtype)
+    for rows in (x[:, :width].contiguous(), x[:, 3:]):
+        assert_right("softmax", rows)
+    for changed in (lambda y: y[:, :width], lambda y: y.view(-1)[1:][: 70_000 * width]):
+        y = x.clone()
+        rows = changed(y).view(-1, width)
+        host.run(Softmax, rows, (rows,))
+        assert_right("softmax", changed(x).view(-1, width), rows)
+        changed(y).copy_(changed(x))
+        assert torch.equal(x, y)
+
+
+@pytest.mark.gpu
 @both_ops
 @pytest.mark.parametrize("width", [1024, 1048576])
 def test_runs_on_the_current_stream(op, width):
