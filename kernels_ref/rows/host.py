@@ -15,7 +15,9 @@ from kernels_ref.rows import portable
 from kernels_ref.rows.columns import ADDING_LOADS
 from kernels_ref.rows.op import RowOp
 from kernels_ref.rows.plan import VECTOR_BYTES, Gpu, Needs, Plan, Row, ceil_div
+from kernels_ref.rows.precise import FOR_FLOAT32
 from kernels_ref.rows.recipes import Kind, Layout, kind_of, layout_of, recipe
+from kernels_ref.rows.stashed import plan_stashed
 from kernels_ref.rows.work import Code
 
 PARTIALS, PARTS = Kind(torch.float32, 3), Kind(torch.float32, 2)
@@ -91,18 +93,32 @@ class Job:
             leader, leader.new_empty(shape, dtype=torch.float32), *arguments
         )
 
+    def unheld(self) -> Callable[..., None]:
+        """Stashed, if the op writes and the GPU has room for a row. Otherwise walked."""
+        if not self.writes:
+            return self.walked(plans.plan_tiled(self.row))
+        shared_bytes = properties(self.device).shared_memory_per_multiprocessor
+        plan = plan_stashed(self.row, self.needs, shared_bytes)
+        tiles = ceil_div(self.row.vectors, plan.tile_vectors)
+        if not (teams := min(self.gpu.sms * plan.blocks_per_sm // tiles, self.rows)):
+            return self.walked(plans.plan_tiled(self.row))
+        launch = self.compile("stashed", plan, PARTIALS, int)
+        shape = self.rows, tiles, len(self.op.NOTHING)
+        return lambda leader, *arguments: launch(
+            leader, leader.new_empty(shape, dtype=torch.float32), teams, *arguments
+        )
+
     def reducing(self) -> Callable[..., None]:
         if self.op.ALONG_BATCH:
             return self.walked(plans.plan_along_batch(self.row.element_bytes))
         held = plans.plan_held(self.row, self.needs, self.gpu)
-        if held is not None and held.vectors_per_thread <= plans.MANY_VECTORS:
-            return self.compile("held", held)
-        each = plans.MANY_VECTORS if self.writes and len(self.alike) == 1 else plans.USUAL_VECTORS
-        walked = self.walked(plans.plan_tiled(self.row, each))
-        if held is None or not self.writes:
-            return walked
-        launch = self.compile("held", held)  # both, so that no new row count compiles
-        return launch if self.rows * held.cluster > self.gpu.sms // 2 else walked
+        if held is None:
+            return self.unheld()
+        launch = self.compile("held", held)
+        if self.writes or held.vectors_per_thread <= plans.MANY_VECTORS:
+            return launch
+        walked = self.unheld()  # both, so that no new row count compiles
+        return launch if self.rows * held.cluster <= self.gpu.sms else walked
 
     def mapping(self, unless_one: Layout = NoneType) -> Callable[..., None]:
         launch = self.compile("mapped", plans.plan_tiled(self.row), kind_of(unless_one), int)
@@ -149,6 +165,8 @@ def prepared(
         return partial(portable.run, op, inputs, more, writes)
     leader = (layouts[0][0], (shape[1], 1), 0) if writes and not in_place else layouts[0]
     arguments, others = layouts[: len(layouts) - more], layouts[len(layouts) - more :]
+    if leader[0] == torch.float32:
+        op = FOR_FLOAT32.get(op, op)
     job = Job(op, shape, device, gpu, inputs, writes, leader, *arguments)
     if not op.NOTHING:
         return job.mapping(*others)

@@ -1,8 +1,10 @@
 """The kernels that run any row op. Each `launch_*` is one way to do a whole job.
 
 held: a team's registers hold the row, which is read once.
-walked: the row is too long for that, so it takes two launches and, if it is written, two reads.
+walked: two launches and, if the row is written, two reads. For any length.
 mapped: the op has no summary, so its tiles need not meet.
+
+`stashed` has the way for a written row that is too long to be held.
 """
 
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import cutlass
 from cuda.bindings.driver import CUstream
 from cutlass import Boolean, Constexpr, Float32, Int32, Int64, cute
+from cutlass.memory import SmemAllocator
 
 from kernels_ref.rows.reduce import Values, open_scratch, row_reduce
 from kernels_ref.rows.tile import count_tiles, extents, lane_in_row
@@ -27,6 +30,10 @@ from kernels_ref.rows.work import (
     start,
     write,
 )
+
+# Unused shared memory that keeps an SM to four blocks of a walk that only reads. That many fill
+# the memory system. More would all get their data late, and leave their arithmetic to the end.
+BALLAST_BYTES = 46 << 10
 
 
 @cute.kernel
@@ -50,6 +57,8 @@ def launch_held(stream: CUstream, code: Constexpr, leader: cute.Tensor, *argumen
 def walk(work: Work, partials: cute.Tensor, code: Code) -> None:
     """A block reads every `splits`-th tile of a row, and leaves partials[row, split]."""
     plan, scratch = code.plan, open_scratch(len(code.op.NOTHING), code.plan)
+    if not (code.writes or code.op.ALONG_BATCH):
+        SmemAllocator().allocate_array(cutlass.Int8, BALLAST_BYTES)
     splits = Int32(partials.shape[1])
     index, split = place(cute.arch.block_idx()[0], splits, plan)
     follow()

@@ -9,11 +9,13 @@ from torch import Tensor
 from kernels_ref.compiling import Recipe, current_stream, fake_tensor
 from kernels_ref.rows.columns import launch_summing
 from kernels_ref.rows.kernels import launch_held, launch_mapped, launch_walked
+from kernels_ref.rows.stashed import launch_stashed
 from kernels_ref.rows.work import Code
 
 # By name, because a key must read the same in every process.
 LAUNCHES = {
     "held": launch_held,
+    "stashed": launch_stashed,
     "walked": launch_walked,
     "mapped": launch_mapped,
     "summing": launch_summing,

@@ -1,6 +1,7 @@
-"""The row ops' plans and compiled code. None of this needs a GPU."""
+"""The row ops' plans and compiled code, and on a GPU, rows that are too long for a cluster."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernels_ref
-from kernels_ref import compiling
-from kernels_ref.rows import host, plan
+from kernels_ref import compiling, spec
+from kernels_ref.rows import host, plan, stashed
 from kernels_ref.rows.plan import WARP, Gpu, Needs, Row
 
 H100 = Gpu(sms=132, max_cluster=16)
+H100_PROPERTIES = SimpleNamespace(shared_memory_per_multiprocessor=228 << 10)
 
 
 def forward_and_backward(op, width, dtype, device):
@@ -30,6 +32,7 @@ def forward_and_backward(op, width, dtype, device):
     ("op", "width", "dtype", "cluster"),
     [
         ("softmax", 50_257, torch.bfloat16, True),
+        ("softmax", 1_200_003, torch.bfloat16, False),
         ("logsumexp", 600_001, torch.float32, False),
         ("rms_norm", 131_072, torch.bfloat16, True),
         ("layer_norm", 197, torch.float16, False),
@@ -47,16 +50,19 @@ def test_compiles_to_wide_loads(device, monkeypatch, tmp_path, op, width, dtype,
 
     monkeypatch.setattr(host, "compiled", compiled)
     monkeypatch.setattr(host, "describe_gpu", lambda device: H100)
+    monkeypatch.setattr(host, "properties", lambda device: H100_PROPERTIES)
     monkeypatch.setattr(host, "prepared", host.prepared.__wrapped__)
     forward_and_backward(op, width, dtype, device)
     assert ("st.async" in listings[0]) == cluster
     assert "st.global.v4.b32" in listings[-1]
     for ptx in listings:
         assert len(re.findall(r"ld\.global\S*\.v4\.b32", ptx)) >= 2
-        assert ptx.count("griddepcontrol.wait") == ptx.count(".entry") and ".local" not in ptx
+        overlapping = ptx.count(".entry") - ("envreg" in ptx)  # a cooperative launch is not
+        assert ptx.count("griddepcontrol.wait") == overlapping and ".local" not in ptx
 
 
 sizes = st.integers(0, 24).flatmap(lambda bits: st.integers(2**bits // 2 + 1, 2**bits + 1))
+needs = st.builds(Needs, st.integers(1, 2), st.integers(0, 2))
 gpus = st.builds(Gpu, st.integers(16, 160), st.sampled_from([8, 16]))
 
 
@@ -85,7 +91,7 @@ def assert_covers(chosen, row, held, gpu):
 
 
 @settings(max_examples=200)
-@given(rows(), st.builds(Needs, st.integers(1, 2), st.integers(0, 2)), gpus)
+@given(rows(), needs, gpus)
 def test_every_plan_covers_its_row_at_any_alignment(row, needs, gpu):
     if held := plan.plan_held(row, needs, gpu):
         assert_covers(held, row, True, gpu)
@@ -108,3 +114,65 @@ def test_a_summing_team_meets_one_alignment(count, row, gpu):
 def test_a_few_long_rows_fill_the_gpu(count, width, writes):
     row = Row(width, 2, aligned=False)
     assert count * plan.count_splits(count, row, plan.plan_tiled(row), writes, H100) >= H100.sms
+
+
+@given(st.integers(2**17, 2**24), st.sampled_from([2, 4]), needs, st.integers(100, 228))
+def test_the_stashes_of_a_cooperative_launch_fit_at_once(width, element_bytes, needs, sm_kib):
+    row = Row(width, element_bytes, aligned=False)
+    chosen = stashed.plan_stashed(row, needs, sm_kib << 10)
+    assert_covers(chosen, row, False, H100)
+    words = (4 * chosen.vectors_per_thread + chosen.edges_per_thread) * needs.matrices
+    block_bytes = 16 * plan.ceil_div(words, 4) * chosen.threads + 2048  # scratch, and the driver's
+    assert 0 < chosen.blocks_per_sm * block_bytes <= sm_kib << 10
+
+
+def long_rows(count, width):
+    """Each row has a scale of its own, so another row's summary would show."""
+    x = torch.randn(count, width, device="cuda", dtype=torch.bfloat16)
+    return x.mul_(1 + 2 * torch.rand(count, 1, device="cuda"))
+
+
+def assert_softmax(got, x):
+    torch.testing.assert_close(got.float(), spec.softmax(x.float()), rtol=2**-7, atol=1e-30)
+
+
+@pytest.mark.gpu(9)
+@pytest.mark.parametrize(
+    "shape", [(1, 600_001), (8, 2**20), (4, 2**22), (67, 1_200_003), (3, 8_600_001), (2, 2**24)]
+)
+def test_long_rows_in_one_turn_in_many_and_past_the_gpus_room(shape):
+    for _ in range(3):  # the board is the last call's, full of that call's summaries
+        x = long_rows(*shape)
+        assert_softmax(kernels_ref.softmax(x), x)
+
+
+@pytest.mark.gpu(9)
+def test_long_rows_on_several_streams_and_in_graphs_at_once():
+    xs = [long_rows(count, 2**22) for count in (4, 3, 1, 9)]
+    streams, graphs, results = [torch.cuda.Stream() for _ in xs], [], []
+    kernels_ref.softmax(xs[0])
+    for x in xs[:2]:
+        graphs.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(graphs[-1]):
+            results.append(kernels_ref.softmax(x))
+    for _ in range(3):
+        for x in xs:
+            x.copy_(long_rows(*x.shape))
+        torch.cuda._sleep(20_000_000)  # so that all four start together
+        for i, stream in enumerate(streams):
+            stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(stream):
+                for _ in range(5):
+                    if i < len(graphs):
+                        graphs[i].replay()
+                    else:
+                        results[i : i + 1] = [kernels_ref.softmax(xs[i])]
+        torch.cuda.synchronize()
+        for got, x in zip(results, xs, strict=True):
+            assert_softmax(got, x)
+
+
+@pytest.mark.gpu(9)
+def test_long_rows_past_32_bits():
+    x = long_rows(2400, 900_001)  # a block also has more slots to empty than it has threads
+    assert_softmax(kernels_ref.softmax(x)[-40:], x[-40:])
