@@ -22,18 +22,16 @@ def _prepare(
     rows: int, width: int, k: int, dtype: torch.dtype, aligned: bool, device: int
 ) -> tuple[Callable[..., None], int]:
     """The launches, and a row's number of segments. Compiles those for any number of rows."""
-    gpu, overlap = properties(device), can_overlap(device)
-    sms = gpu.multi_processor_count
-    plan = planning.plan_for(width, k, VECTOR_BYTES // dtype.itemsize if aligned else 1)
-    final, ring = (
-        planning.plan_final(width, k, plan, sms),
-        planning.plan_ring(width, k, plan.vector),
-    )
-    launch = compiled(recipe, device, dtype, plan, final, overlap and final is not None)
-    if ring and gpu.major >= 9 and gpu.shared_memory_per_block_optin >= planning.RING_BYTES:
-        with_ring = compiled(recipe, device, dtype, ring, None, False)
-        if rows in planning.ring_rows(width, ring, sms):
-            return with_ring, 1
+    gpu, vector = properties(device), VECTOR_BYTES // dtype.itemsize if aligned else 1
+    sms, plan = gpu.multi_processor_count, planning.plan_many(width, k, vector, dtype.itemsize)
+    final = planning.plan_final(width, k, plan, sms)
+    launch = compiled(recipe, device, dtype, plan, final, final is not None and can_overlap(device))
+    rings = gpu.major >= 9 and gpu.shared_memory_per_block_optin >= planning.RING_BYTES
+    if few := planning.plan_few(width, k, vector, sms, rings):
+        other_plan, its_rows = few
+        other_launch = compiled(recipe, device, dtype, other_plan, None, False)
+        if rows in its_rows:
+            return other_launch, 1
     return launch, planning.count_segments(rows, width, k, plan, sms)
 
 

@@ -26,7 +26,7 @@ class Shared(NamedTuple):
     columns: cute.Tensor
     share: cute.Tensor  # this thread's, kept here because a register cannot be chosen at run time
     slots: cute.Tensor  # for `team`
-    post: cute.Tensor  # for `sort`, where the shares were
+    post: cute.Tensor  # for `ranked`, where the shares were
 
 
 class Candidate(NamedTuple):

@@ -2,7 +2,8 @@
 
 A team loads a tile, and raises a bar until few elements pass it. Those are the candidates. Later
 tiles add theirs, the bar rises whenever the room runs out, and the ones left at the end are sorted.
-A row of several segments takes a second launch, over the finalists of the first.
+A row of several segments takes a second launch, over the finalists of the first. Short rows may
+skip all that: see `network.py`.
 """
 
 import cutlass
@@ -10,29 +11,17 @@ import torch
 from cutlass import Boolean, Constexpr, Int32, Int64, cute
 
 from kernels_ref.compiling import Recipe, current_stream, fake_tensor
-from kernels_ref.rows.access import eviction_policy
 from kernels_ref.rows.plan import WARP, ceil_div
 from kernels_ref.selection import team
-from kernels_ref.selection.bar import Dtype, either, key_of
-from kernels_ref.selection.candidates import Shared, allocate, candidate, places_held
+from kernels_ref.selection.bar import either
+from kernels_ref.selection.candidates import allocate, places_held
+from kernels_ref.selection.network import sort_rows
 from kernels_ref.selection.plan import UNIT, Plan
+from kernels_ref.selection.ranking import ranked
 from kernels_ref.selection.sift import sift
-from kernels_ref.selection.sort import sort
-from kernels_ref.selection.tile import Segment
+from kernels_ref.selection.tile import Segment, policy_for
 
 LONG_SORT = 2048  # candidates
-# An input of up to this many bytes is read quickest if it evicts itself from L2, because the old
-# contents then need not be written back. A larger one loses more bandwidth than that saves.
-SMALL_INPUT = 192 << 20
-
-
-def ranked(count: Int32, shared: Shared, dtype: Dtype, plan: Plan) -> list[Int32]:
-    """For each rank that this thread holds, the place of the candidate with that rank."""
-    entries = []
-    for place in places_held(plan):
-        key = key_of(candidate(place, count, shared, plan).value, dtype)
-        entries.append((either(place < count, key, -(2**31)), place))
-    return [place for _, place in sort(entries, shared.post, plan)]
 
 
 @cute.kernel
@@ -66,14 +55,13 @@ def select(
 
     # Finalists need no order, and leaving exactly k of them is quicker than a long sort.
     sorts = Boolean(parts == 1) | (plan.room < LONG_SORT)
-    policy = eviction_policy(cute.size(x) < SMALL_INPUT * 8 // x.element_type.width)
-    segment = Segment(x.iterator + (row * x.stride[0] + first), length, policy)
+    segment = Segment(x.iterator + (row * x.stride[0] + first), length, policy_for(x))
     shared = allocate(x.element_type, plan)
     count = sift(segment, k, either(sorts, plan.room, k), shared, plan)
     if team.member(plan) < max(plan.room, WARP):
         ranks, places = places_held(plan), places_held(plan)
         if sorts:
-            places = ranked(count, shared, x.element_type, plan)
+            ranks, places = ranked(count, shared, x.element_type, plan)
         for i in cutlass.range_constexpr(plan.held):
             if ranks[i] < k:
                 value, column = shared.values[places[i]], shared.columns[places[i]]
@@ -99,13 +87,17 @@ def launch(
     rows, units, k = cute.size(x, mode=[0]), cute.size(x, mode=[1]) // UNIT, values.shape[1]
     parts = finalists.shape[1] // k
     lengths = Int32(units // parts), Int32(units % parts)
-    select(x, None, finalists, origins, k, *lengths, plan, overlap).launch(
-        grid=[Int32(ceil_div(rows, plan.teams)), parts],
-        block=[plan.block],
-        min_blocks_per_mp=1024 // plan.block if plan.held <= 4 else 1,  # 64 registers, if enough
-        preferred_smem_carveout=-1,  # the driver's choice
-        stream=stream,
-    )
+    grid = [Int32(ceil_div(rows, plan.teams)), parts]
+    if cutlass.const_expr(plan.network):
+        sort_rows(x, values, indices, k, plan).launch(grid=grid, block=[plan.block], stream=stream)
+    else:
+        select(x, None, finalists, origins, k, *lengths, plan, overlap).launch(
+            grid=grid,
+            block=[plan.block],
+            min_blocks_per_mp=1024 // plan.block if plan.held <= 4 else 1,  # 64 registers
+            preferred_smem_carveout=-1,  # the driver's choice
+            stream=stream,
+        )
     if cutlass.const_expr(final is not None):  # noqa: SIM102 - decided while compiling
         if parts > 1:
             select(finalists, origins, values, indices, k, *lengths, final, overlap).launch(

@@ -9,11 +9,11 @@ PER_THREAD = 32  # each has a bit of a 32-bit word
 MAX_K = 4096
 UNIT = 32  # segments start at multiples of this many elements, which keeps them aligned
 LONGEST_SEGMENT = 2**30  # its columns are counted in 32 bits
-RING_BYTES = 225 << 10  # the most shared memory that a plan with a ring takes
+RING_BYTES = 197 << 10  # the most shared memory that a plan with a ring takes
 
 
 class Plan(NamedTuple):
-    """All that a kernel is compiled for. The number of rows has no say in it."""
+    """All that a kernel is compiled for. The number of rows only chooses between two plans."""
 
     threads: int  # in the team that shares a segment of a row
     per_thread: int  # elements of a tile
@@ -22,6 +22,7 @@ class Plan(NamedTuple):
     room: int  # for candidates
     streams: bool  # whether a segment may be longer than a tile
     stages: int = 0  # of the ring that brings the tiles. With none, the threads load them
+    network: bool = False  # whether a sorting network does it all, with no bar
 
     @property
     def block(self) -> int:
@@ -58,16 +59,33 @@ def plan_for(width: int, k: int, vector: int, share: int = PER_THREAD, least: in
     return Plan(threads, per_thread, vector, groups, room, streams)
 
 
-def plan_ring(width: int, k: int, vector: int) -> Plan | None:
-    """For a long, aligned row with an SM to itself, where no other block hides the loads."""
+def plan_network(width: int, k: int, vector: int, share: int) -> Plan:
+    threads = min(max(power_of_two_from(width) // share, 2), WARP)
+    per_thread = max(power_of_two_from(width) // threads, vector)
+    return Plan(threads, per_thread, vector, 1, power_of_two_from(k), False, network=True)
+
+
+def plan_many(width: int, k: int, vector: int, itemsize: int) -> Plan:
+    """The plan that does the least work, which is what counts when rows fill the GPU."""
+    padded = power_of_two_from(width)
+    if padded * itemsize <= 256 or padded <= min(4 * power_of_two_from(k), WARP * PER_THREAD):
+        return plan_network(width, k, vector, PER_THREAD if k > 4 else 16)
+    plan = plan_for(width, k, vector)
+    if vector == 4 and plan.threads == 512 and plan.held == 1 and width > 8 * plan.tile:
+        return plan._replace(per_thread=16)  # with fewer bytes in flight, blocks finish together
+    return plan
+
+
+def plan_few(width: int, k: int, vector: int, sms: int, rings: bool) -> tuple[Plan, range] | None:
+    """A plan that waits less, if there is one, and the numbers of rows for which it is quicker."""
+    if width <= 512:
+        return plan_network(width, k, vector, share=8), range(4096 * sms // width)
+    # A long row with an SM to itself has no other block to hide its loads, so it needs a ring.
     plan = plan_for(width, k, vector, least=512)._replace(stages=3)
-    return plan if vector > 1 and plan.tile < width <= LONGEST_SEGMENT else None
-
-
-def ring_rows(width: int, ring: Plan, sms: int) -> range:
-    """The numbers of rows that it suits. Fewer are quicker in segments, and more take two waves."""
-    fewest = ring.vector * min(ceil_div(width, ring.tile), sms // 12)
-    return range(fewest, sms * ring.vector // 4 + 1)  # an SM holds two rings of 16-bit elements
+    if not (rings and vector > 1 and plan.held == 1 and 2 * plan.tile <= width <= LONGEST_SEGMENT):
+        return None
+    fewest = vector * min(ceil_div(width, plan.tile), sms // 12)  # fewer are quicker in segments
+    return plan, range(fewest, sms * vector // 4 + 1)  # an SM holds two rings of 16-bit elements
 
 
 def count_segments(rows: int, width: int, k: int, plan: Plan, sms: int) -> int:

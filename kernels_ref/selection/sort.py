@@ -1,75 +1,88 @@
-"""A bitonic sort of a team's candidates, largest first.
+"""A bitonic sort of a team's entries, largest first. It can drop the losers as it goes.
 
-Member m holds ranks `m * held` onwards. So the nearest partners share a thread, the next a warp,
-and only the farthest meet in shared memory.
+Each member holds a run of neighbouring ranks. So the nearest partners share a thread, the next a
+warp, and only the farthest meet in shared memory. Every run falls: a merge starts by pairing one
+run with the mirror image of the other, so that a thread's own steps have a fixed direction.
 """
 
 import cutlass
 from cutlass import Boolean, Constexpr, Int32, cute
 
 from kernels_ref.rows.plan import WARP
-from kernels_ref.selection import team
 from kernels_ref.selection.bar import either
 
-Entry = tuple[Int32, Int32]  # key and place
+Entry = tuple[Int32, ...]  # a key, and any words that go with it
 
 
 def keep(own: Entry, other: Entry, larger: Boolean) -> Entry:
     """The larger or the smaller. On a tie each side keeps its own, so that nothing is lost."""
     key = either(larger, cutlass.max(own[0], other[0]), cutlass.min(own[0], other[0]))
-    return key, either(key == own[0], own[1], other[1])
+    return key, *(either(key == own[0], *words) for words in zip(own[1:], other[1:], strict=True))
 
 
-def shuffled(entries: list[Entry], gap: Int32) -> list[Entry]:
-    fetch = cute.arch.shuffle_sync_bfly
-    return [(fetch(key, gap), fetch(place, gap)) for key, place in entries]
+def settled(entries: list[Entry], others: list[Entry], larger: Boolean | bool) -> list[Entry]:
+    return [keep(own, other, Boolean(larger)) for own, other in zip(entries, others, strict=True)]
 
 
-def posted(entries: list[Entry], gap: Int32, post: cute.Tensor) -> list[Entry]:
-    """`shuffled`, between warps. `post` is indexed (member, entry, key or place)."""
-    member, sorters = cute.arch.thread_idx()[0], max(post.shape[0], WARP)
-    cute.arch.barrier(barrier_id=1, number_of_threads=sorters)
-    for slot, entry in enumerate(entries):
-        post[member, slot, 0], post[member, slot, 1] = entry
-    cute.arch.barrier(barrier_id=1, number_of_threads=sorters)
-    return [(post[member ^ gap, s, 0], post[member ^ gap, s, 1]) for s in range(len(entries))]
-
-
-def settled(entries: list[Entry], others: list[Entry], larger: Boolean) -> list[Entry]:
-    return [keep(own, other, larger) for own, other in zip(entries, others, strict=True)]
-
-
-def merged_in_thread(entries: list[Entry], falling: Boolean) -> list[Entry]:
+def merged_in_thread(entries: list[Entry]) -> list[Entry]:
     """Sort a bitonic list."""
     if len(entries) == 1:
         return entries
     first, second = entries[: len(entries) // 2], entries[len(entries) // 2 :]
-    halves = settled(first, second, falling), settled(second, first, ~falling)
-    return [entry for half in halves for entry in merged_in_thread(half, falling)]
+    halves = settled(first, second, True), settled(second, first, False)
+    return [entry for half in halves for entry in merged_in_thread(half)]
 
 
-def bitonic_in_thread(entries: list[Entry]) -> list[Entry]:
-    """Sort the first half to fall and the second to rise."""
-    if len(entries) <= 2:
+def best_in_thread(entries: list[Entry], kept: int) -> list[Entry]:
+    if len(entries) == 1:
         return entries
     halves = entries[: len(entries) // 2], entries[len(entries) // 2 :]
-    first, second = (merged_in_thread(bitonic_in_thread(half), Boolean(True)) for half in halves)
-    return first + second[::-1]
+    first, second = (best_in_thread(half, kept) for half in halves)
+    return merged_in_thread(first + second[::-1])[:kept]  # the compiler leaves out the rest
+
+
+def shuffled(entries: list[Entry], gap: Int32) -> list[Entry]:
+    return [tuple(cute.arch.shuffle_sync_bfly(word, gap) for word in entry) for entry in entries]
+
+
+def posted(entries: list[Entry], gap: Int32, post: cute.Tensor) -> list[Entry]:
+    """`shuffled`, between warps. `post` is indexed (member, entry, word)."""
+    member, words = cute.arch.thread_idx()[0], range(len(entries[0]))
+    cute.arch.barrier(barrier_id=1, number_of_threads=post.shape[0])
+    for slot, entry in enumerate(entries):
+        for word in words:
+            post[member, slot, word] = entry[word]
+    cute.arch.barrier(barrier_id=1, number_of_threads=post.shape[0])
+    return [tuple(post[member ^ gap, slot, word] for word in words) for slot in range(len(entries))]
 
 
 @cute.jit
-def sort(entries: list[Entry], post: cute.Tensor, plan: Constexpr) -> list[Entry]:
-    """Called by whole warps: those with a member that has a row in `post`."""
-    member, levels = team.member(plan), post.shape[0].bit_length()
-    entries = bitonic_in_thread(entries)
-    for level in cutlass.range(levels, unroll_full=plan.held <= 2):
-        falling = member >> level & 1 == 0  # of this member's run, which spans 2**level members
-        for step in cutlass.range(level, unroll_full=plan.held <= 2):
-            gap = 1 << (level - 1 - step)
-            larger = (member & gap == 0) == falling
-            if gap < WARP:
-                entries = settled(entries, shuffled(entries, gap), larger)
-            else:
-                entries = settled(entries, posted(entries, gap, post), larger)
-        entries = merged_in_thread(entries, falling)
+def partners(
+    entries: list[Entry], gap: Int32, post: cute.Tensor, members: Constexpr
+) -> list[Entry]:
+    """The entries of the member whose number differs from this one's in the bits of `gap`."""
+    if cutlass.const_expr(members <= WARP):
+        return shuffled(entries, gap)
+    if gap < WARP:  # noqa: SIM108 - a conditional expression would flatten the entries
+        entries = shuffled(entries, gap)
+    else:
+        entries = posted(entries, gap, post)
+    return entries
+
+
+@cute.jit
+def sort(
+    entries: list[Entry], kept: Constexpr, members: Constexpr, post: cute.Tensor
+) -> list[Entry]:
+    """The best `kept` of the entries of `members` neighbouring threads. Called by whole warps."""
+    member, entries = cute.arch.thread_idx()[0], best_in_thread(entries, kept)
+    deepest = (kept // len(entries)).bit_length() - 1  # past this, a merge drops its worse half
+    for level in cutlass.range(members.bit_length() - 1, unroll_full=len(entries) <= 2):
+        depth = min(level, deepest)  # each run spans 2**depth members
+        mirror = partners(entries, 1 << level | (1 << depth) - 1, post, members)[::-1]
+        entries = settled(entries, mirror, (member >> level & 1 == 0) | (level >= deepest))
+        for step in cutlass.range(depth, unroll_full=len(entries) <= 2):
+            gap = 1 << (depth - 1 - step)
+            entries = settled(entries, partners(entries, gap, post, members), member & gap == 0)
+        entries = merged_in_thread(entries)
     return entries

@@ -9,9 +9,18 @@ from typing import NamedTuple
 import cutlass
 from cutlass import Float32, Int16, Int32, Int64, Uint64, cute
 
+from kernels_ref.rows.access import eviction_policy
 from kernels_ref.selection import team
 from kernels_ref.selection.bar import INFINITY, either
 from kernels_ref.selection.plan import Plan
+
+# An input of up to this many bytes is read quickest if it evicts itself from L2, because the old
+# contents then need not be written back. A larger one loses more bandwidth than that saves.
+SMALL_INPUT = 192 << 20
+
+
+def policy_for(x: cute.Tensor) -> Int64:
+    return eviction_policy(cute.size(x) < SMALL_INPUT * 8 // x.element_type.width)
 
 
 class Segment(NamedTuple):

@@ -15,17 +15,18 @@ from kernels_ref.selection.kernel import recipe
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 H100_SMS = 132
-# Part of a warp, a warp, a block, several tiles, several segments, and the merge sort.
+# The network, part of a warp, a warp, a block, several tiles or segments, and the merge sort.
 SIZES = [
     (1, 1),
     (12, 12),
     (160, 6),
-    (197, 40),
+    (197, 20),
+    (700, 300),
     (1024, 1),
     (4096, 64),
     (3001, 3001),
     (50_257, 20),
-    (131_072, 256),
+    (150_000, 256),
     (200_000, 4096),
     (20_001, 5000),
 ]
@@ -65,12 +66,12 @@ def awkward_rows(width, dtype, device):
 def test_awkward_rows(device, dtype, width, k):
     x = awkward_rows(width, dtype, device)
     assert_right(x, k)
-    assert_right(x.repeat(41, 1), k)  # too many rows to cut into segments
+    assert_right(x.repeat(41 + 2**20 // x.numel(), 1), k)  # many rows take another plan
 
 
 @pytest.mark.gpu(9)
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
-@pytest.mark.parametrize(("width", "k"), [(32_776, 1), (128_256, 50), (98_304, 4096)])
+@pytest.mark.parametrize(("width", "k"), [(32_776, 1), (128_256, 50), (98_304, 300)])
 def test_awkward_rows_through_the_ring(device, dtype, width, k):
     x = awkward_rows(width, dtype, device)
     for copies in (5, 8):  # two tiles ahead, and one
@@ -153,13 +154,14 @@ def test_the_merge_sort(device, monkeypatch, width, k):
     ("dtype", "width", "k", "arch"),
     [
         (torch.float32, 160, 6, "sm_90a"),
+        (torch.bfloat16, 64, 8, "sm_80"),
         (torch.float16, 128_256, 50, "sm_90a"),
         (torch.bfloat16, 128_256, 50, "sm_80"),
         (torch.float32, 16_384, 4096, "sm_86"),
     ],
 )
 def test_compiles_to_wide_loads(dtype, width, k, arch, tmp_path):
-    plan = planning.plan_for(width, k, 16 // dtype.itemsize)
+    plan = planning.plan_many(width, k, 16 // dtype.itemsize, dtype.itemsize)
     final = planning.plan_final(width, k, plan, H100_SMS)
     key = dtype, plan, final, final is not None and arch == "sm_90a"
     ptx = build(recipe, arch, *key, options=f"--keep-ptx --dump-dir {tmp_path}").__ptx__
@@ -169,7 +171,8 @@ def test_compiles_to_wide_loads(dtype, width, k, arch, tmp_path):
 
 
 def test_the_ring_compiles_to_bulk_copies(tmp_path):
-    key = torch.bfloat16, planning.plan_ring(128_256, 50, 8), None, False
+    plan, _ = planning.plan_few(128_256, 50, 8, H100_SMS, rings=True)
+    key = torch.bfloat16, plan, None, False
     ptx = build(recipe, "sm_90a", *key, options=f"--keep-ptx --dump-dir {tmp_path}").__ptx__
     assert "cp.async.bulk" in ptx and "ld.global" not in ptx and ".local" not in ptx
 
@@ -182,19 +185,37 @@ sizes = st.integers(0, 34).flatmap(lambda bits: st.integers(2**bits // 2 + 1, 2*
 def test_every_segment_has_a_top_k_that_fits(rows, width, k, vector, sms):
     width = -(-width // vector) * vector
     k = (k - 1) % min(width, planning.MAX_K) + 1
-    plan = planning.plan_for(width, k, vector)
+    plan = planning.plan_many(width, k, vector, itemsize=4 if vector == 4 else 2)
     final = planning.plan_final(width, k, plan, sms)
     segments = planning.count_segments(rows, width, k, plan, sms)
     assert k <= width // segments // (planning.UNIT if segments > 1 else 1) * planning.UNIT
     assert width / segments <= 2**30 and (final or segments == 1)
     for each, length in [(plan, width)] + [(final, segments * k)] * (segments > 1):
         assert each.streams or length <= each.tile
+        if each.network:
+            continue
         assert k <= min(each.room, each.tile, each.threads * each.groups)
         assert each.groups <= each.per_thread <= 32 and each.per_thread % each.vector == 0
         assert each.threads.bit_count() == each.room.bit_count() == 1
         words = 2 * each.room * each.teams + each.block * max(each.per_thread, 2 * each.held, 4)
         assert each.block <= 512 and 4 * words < 98 * 1024  # sm_86 allows a block 99 KB
-    if ring := planning.plan_ring(width, k, vector):
-        assert ring.streams and k <= min(ring.room, ring.threads * ring.groups)
-        stage = ring.tile * 16 // vector
-        assert 8 * ring.room + ring.stages * stage + 256 <= planning.RING_BYTES
+
+
+@settings(max_examples=300, derandomize=True)
+@given(st.integers(0, 18).flatmap(lambda bits: st.integers(1, 2**bits)), sizes, st.booleans())
+def test_networks_and_rings_fit(vectors, k, aligned):
+    for itemsize in (2, 4):
+        vector = 16 // itemsize if aligned else 1
+        width = vectors * vector
+        k = (k - 1) % min(width, planning.MAX_K) + 1
+        many = planning.plan_many(width, k, vector, itemsize)
+        few, _ = planning.plan_few(width, k, vector, H100_SMS, rings=True) or (many, None)
+        for plan in (many, few):
+            if plan.network:
+                assert width <= plan.tile <= 1024 and k <= plan.room <= plan.tile
+                assert plan.tile.bit_count() == 1 and plan.per_thread % vector == 0
+                assert planning.plan_final(width, k, plan, H100_SMS) is None
+            if plan.stages:
+                assert aligned and plan.streams and k <= plan.room <= plan.threads
+                stages = plan.stages * plan.tile * itemsize
+                assert 8 * plan.room + stages + 256 <= planning.RING_BYTES
