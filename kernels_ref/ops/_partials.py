@@ -8,7 +8,7 @@ from kernels_ref.gpu import can_overlap
 from kernels_ref.ops._overlap import wait_for_previous
 
 MOST_PARTS = 1024
-TILES = (16, 64), (64, 32), (128, 8), (MOST_PARTS, 2)
+TILES = (16, 64), (64, 32), (128, 8), (MOST_PARTS, 2)  # parts by columns
 
 
 @triton.jit

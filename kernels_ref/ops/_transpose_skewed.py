@@ -11,10 +11,11 @@ from typing import Any
 import triton
 import triton.language as tl
 
+from kernels_ref.ops._prefetch import LINE, prefetch
 from kernels_ref.ops._strided import index_type, offset, power_of_two
 
 
-@triton.jit(do_not_specialize=["height", "width", "stride"])
+@triton.jit(do_not_specialize=["height", "width", "stride", "down", "across"])
 def _kernel(
     x_ptr: tl.tensor,
     out_ptr: tl.tensor,
@@ -23,25 +24,35 @@ def _kernel(
     height: tl.tensor,
     width: tl.tensor,
     stride: tl.tensor,
+    down: tl.tensor,
+    across: tl.tensor,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
+    STACKED: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
     """A program loads ROWS by COLS. A sector's rows and a vector's columns are the overlap."""
     VECTOR: tl.constexpr = 128 // x_ptr.dtype.element_ty.primitive_bitwidth
     SECTOR: tl.constexpr = 2 * VECTOR
-    down, across = tl.cdiv(height + SECTOR - 1, ROWS - SECTOR), tl.cdiv(width, COLS - VECTOR)
-    program = tl.program_id(0)
-    matrix, place = program // (down * across), program % (down * across)
-    if height > 2 * width:  # go along the short side first, so that neighbours meet in L2
-        top, left = place // across, place % across
+    matrix = tl.program_id(0) // (down * across) if STACKED else tl.zeros([], tl.int32)
+    program = (tl.program_id(0) - matrix * down * across).to(tl.uint32)
+    down, across = down.to(tl.uint32), across.to(tl.uint32)  # unsigned numbers divide sooner
+    if height // 2 > width:  # go along the short side first, so that neighbours meet in L2
+        top, left = program // across, program % across
     else:
-        top, left = place % down, place // down
-    top, left = top * (ROWS - SECTOR), left * (COLS - VECTOR)
+        top, left = program % down, program // down
+    top, left = top.to(tl.int32) * (ROWS - SECTOR), left.to(tl.int32) * (COLS - VECTOR)
     source = offset(matrix, sizes, batch_strides, 1).to(INDEX) + left
     i, j = tl.arange(0, ROWS)[:, None], tl.arange(0, COLS)[None, :]
     targets = (matrix.to(INDEX) * width + left + j) * height
     mine = (j < COLS - VECTOR) & (left + j < width)
+
+    # DRAM is quickest with whole pairs of lines, so ask for the pair in which each row ends.
+    lines = tl.arange(0, 2 * ROWS)
+    row = top + lines // 2
+    end = (x_ptr + (source + row.to(INDEX) * stride + COLS - VECTOR)).to(tl.int64)
+    wanted = (lines < 2 * (ROWS - SECTOR)) & (row < height) & (left + 2 * COLS < width)
+    prefetch((end & -2 * LINE) + lines % 2 * LINE, wanted)
 
     rows = top - SECTOR + i
     starts = source + rows.to(INDEX) * stride
@@ -91,7 +102,18 @@ def launch_skewed(
         -(-width // (cols - vector)),
     )
     _kernel[(matrices * down * across,)](
-        *(*operands, height, width, stride, rows, cols, index_type(x, out)),
+        *(
+            *operands,
+            height,
+            width,
+            stride,
+            down,
+            across,
+            rows,
+            cols,
+            matrices > 1,
+            index_type(x, out),
+        ),
         num_warps=16,
         maxnreg=40,  # three programs to an SM
     )

@@ -23,7 +23,7 @@ from kernels_ref.ops._strided import (
 SMALL = 2**22  # elements
 WARPS_PER_SM = 32  # few enough that all the programs of a split sum start at once
 SHORT_JOB = 96 * 2**20  # bytes of one input
-LEAST_STEPS = 2  # a shorter sum is not worth a second launch
+LEAST_STEPS = 2  # a shorter sum is not worth a second launch, even on an idle GPU
 
 
 @triton.jit
@@ -80,8 +80,10 @@ def _result(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     return a.new_empty(a.shape[:dim] + a.shape[dim + 1 :], dtype=dtype)
 
 
-def _tile(depth: int, width: int, along_rows: bool, elements: int) -> tuple[int, int, int]:
-    """Rows, columns and warps. The long side follows memory.
+def _tile(
+    depth: int, width: int, along_rows: bool, wide: int, elements: int
+) -> tuple[int, int, int]:
+    """Rows, columns and warps. The long side follows memory, where loads are `wide` elements long.
 
     A small sum takes as long as its chain of waits, so it gets one load if a tile can hold it.
     """
@@ -95,15 +97,18 @@ def _tile(depth: int, width: int, along_rows: bool, elements: int) -> tuple[int,
     elif elements < SMALL // 4:
         tallest, tile, per_warp = 1024 if depth <= 1024 else 128, min(128 * whole, 1024), 256
     else:
-        tallest, tile, per_warp = 2048 // min(power_of_two(width), 128), 2048, 512
+        widest = 32 if wide == 1 and width < 512 else 128  # or the last strip may be nearly empty
+        tallest, tile, per_warp = 2048 // min(power_of_two(width), widest), 2048, 512
     rows = min(whole, tallest)
     cols = min(power_of_two(width), max(tile // rows, 1 if along_rows else 8))
+    if not along_rows and (wide == 2 or (wide == 1 and rows > 16)):
+        per_warp = 256  # or a thread's addresses would not fit in its registers
     return rows, cols, min(max(rows * cols // per_warp, 4), 16)
 
 
 def _shares(steps: int, room: int) -> int:
     """How many programs share a strip: at most `room`, and no more than will shorten it."""
-    if steps <= LEAST_STEPS or room <= 1:
+    if room <= 1 or steps <= (LEAST_STEPS if room >= 4 else 16 * LEAST_STEPS):
         return 1
     return -(-steps // -(-steps // min(room, MOST_PARTS)))
 
@@ -122,9 +127,10 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
     down = vector(depth, *acrosses, *batch_strides) if along_rows else 1
     across = 1 if along_rows else vector(width, *downs, *batch_strides)
     batch = math.prod(outer)
-    rows, cols, warps = _tile(depth, width, along_rows, a.numel())
+    rows, cols, warps = _tile(depth, width, along_rows, down * across, a.numel())
     strips, steps = batch * -(-width // cols), -(-depth // rows)
-    shares = _shares(steps, WARPS_PER_SM * sm_count(a) // (warps * strips))
+    waves = 4 if along_rows and down == 1 else 1  # unaligned rows are quicker in short pieces
+    shares = _shares(steps, waves * WARPS_PER_SM * sm_count(a) // (warps * strips))
     sums = out if shares == 1 else a.new_empty((shares, out.numel()), dtype=torch.float32)
     views = [
         (x, row_stride, steps[0], steps[1:])
@@ -142,7 +148,8 @@ def _mul_sum(a: Tensor, b: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
         width,
         *constants,
         num_warps=warps,
-        maxnreg=64,  # left alone, ptxas saves registers by waiting for one load before the next
+        # Left alone, ptxas saves registers by waiting for one load before it asks for the next.
+        maxnreg=128 if warps == 16 else 64,
     )
     if shares > 1:
         add_partials(sums, out)

@@ -11,11 +11,14 @@ import triton.language as tl
 from torch import Tensor
 
 from kernels_ref.checks import checked
+from kernels_ref.gpu import properties
 from kernels_ref.library import opaque
+from kernels_ref.ops._prefetch import fetch_in_turns
 from kernels_ref.ops._strided import index_type, merged, multiple, offset, power_of_two, vector
 
 THREADS = 128
 TINY = 2**16  # elements
+TURN_OF_L2 = 0.15  # with much more, results push the input out before it is used
 
 
 @triton.jit
@@ -67,12 +70,17 @@ def _planes_kernel(
     step: tl.tensor,
     GROUPS: tl.constexpr,
     WHOLE: tl.constexpr,
+    TURN: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """WHOLE says that a row is a whole number of aligned groups."""
+    """WHOLE says that a row is a whole number of aligned groups. TURN is 0 for no turns."""
     ALIGN: tl.constexpr = 4 if WHOLE else 1
+    POLICY: tl.constexpr = "evict_first" if TURN else ""
+    program = tl.program_id(0).to(INDEX)
+    if TURN:
+        fetch_in_turns(x_ptr, 4 * groups.to(INDEX), program, 4 * GROUPS, TURN)
     across, width, down = (width + 3) // 4, multiple(width, ALIGN), multiple(down, ALIGN)
-    group = tl.program_id(0).to(INDEX) * GROUPS + tl.arange(0, GROUPS)
+    group = program * GROUPS + tl.arange(0, GROUPS)
     read = tl.minimum(group, groups - 1)
     line, first = read // across, read % across * 4
     row = line % height
@@ -83,8 +91,8 @@ def _planes_kernel(
     cols = 2 * first[:, None] + tl.arange(0, 8)
     upper_ptr = out_ptr + (4 * line * width)[:, None] + cols
     mask = (group < groups)[:, None] & (cols < 2 * width)
-    tl.store(upper_ptr, _blend(here, above), mask)
-    tl.store(upper_ptr + 2 * width, _blend(here, below), mask)
+    tl.store(upper_ptr, _blend(here, above), mask, eviction_policy=POLICY)
+    tl.store(upper_ptr + 2 * width, _blend(here, below), mask, eviction_policy=POLICY)
 
 
 @triton.jit(do_not_specialize=["pixels"])
@@ -154,8 +162,11 @@ def _resize2x(x: Tensor) -> Tensor:
     whole = strides[3] == 1 and vector(width, strides[2], *plane_strides) >= 4
     groups = batch * channels * height * -(-width // 4)
     source = planes[:-1], plane_strides, *strides[2:]
-    _planes_kernel[(-(-groups // THREADS),)](
-        x, out, groups, height, width, *source, THREADS, whole, index
+    turn = int(properties(x.get_device()).L2_cache_size * TURN_OF_L2) // (4 * THREADS * x.itemsize)
+    programs = -(-groups // THREADS)
+    in_turns = whole and programs > turn and x.is_contiguous()
+    _planes_kernel[(programs,)](
+        x, out, groups, height, width, *source, THREADS, whole, turn if in_turns else 0, index
     )
     return out
 

@@ -12,6 +12,7 @@ from kernels_ref.library import opaque
 from kernels_ref.ops._strided import in_memory_order, multiple, offset, paired, power_of_two, vector
 
 POSITIONS = 1024
+TINY = 2**15  # elements: with fewer, the time is that of one thread's instructions
 
 
 @triton.jit
@@ -61,7 +62,8 @@ def _launch(*tensors: Tensor) -> None:
     if not (n := first.numel()):
         return
     if all(map(Tensor.is_contiguous, tensors)):
-        _flat_kernel[(-(-n // POSITIONS),)](tensors, n, POSITIONS)
+        positions = POSITIONS if n >= TINY else POSITIONS // 4
+        _flat_kernel[(-(-n // positions),)](tensors, n, positions)
         return
     (width, *outer), strides = in_memory_order(first.shape, *map(Tensor.stride, tensors))
     views = tuple((x, steps[0], steps[1:]) for x, steps in zip(tensors, strides, strict=True))

@@ -10,7 +10,8 @@ from kernels_ref.ops._strided import index_type, merged, multiple, offset, power
 from kernels_ref.ops._transpose_skewed import launch_skewed
 
 LARGE = 2**23  # bytes: from here on, the largest tiles still give each SM several
-TALLEST = 256
+PACK_FROM = 2**19  # elements
+SHORT, TALLEST = 32, 256  # rows
 
 
 @triton.jit(do_not_specialize=["matrices", "height", "width"])
@@ -26,6 +27,7 @@ def _kernel(
     TILE: tl.constexpr,
     STACKED: tl.constexpr,
     VECTOR: tl.constexpr,
+    PACKED: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
     """TILE is (rows, columns, matrices). Loads are VECTOR elements long."""
@@ -41,7 +43,9 @@ def _kernel(
     source = x_ptr + (first + cols * strides[1]) + rows * multiple(strides[0], VECTOR)
     tile = tl.load(source, exists & (rows < height))
     # The compiler lines threads up along each side's runs, and turns the tile in shared memory.
-    if tile.numel > 1024 and height % 8 == 0:
+    if PACKED and (strip + 1) * TILE[1] <= width:
+        _store_packed(out_ptr + strip * TILE[1] * height, tile, height)
+    elif tile.numel > 1024 and height % 8 == 0:
         _store(out_ptr, tile, matrix * width + cols, rows, multiple(height, 8), exists)
     else:
         _store(out_ptr, tile, matrix * width + cols, rows, height, exists)
@@ -57,6 +61,15 @@ def _store(
     exists: tl.tensor,
 ) -> None:
     tl.store(out_ptr + runs * height + rows, tile, exists & (rows < height))
+
+
+@triton.jit
+def _store_packed(out_ptr: tl.tensor, tile: tl.tensor, height: tl.tensor) -> None:
+    """Whole columns make one aligned run of the result, however short each of them is."""
+    at = tl.arange(0, tile.numel)
+    col = at * (2**18 // height + 1) >> 18  # `at // height`, for numbers this small
+    index = ((at - col * height) * tile.shape[1] + col) % tile.numel
+    tl.store(out_ptr + at, tl.gather(tl.ravel(tile), index, 0), at < tile.shape[1] * height)
 
 
 def _tile(matrices: int, height: int, width: int, rows: int, cols: int) -> tuple[int, int, int]:
@@ -75,7 +88,10 @@ def _preferred(x: Tensor, ragged: bool) -> tuple[int, int, int]:
     if x.numel() < 2**19:
         return (16, 16, 4) if x.numel() < 2**15 else (32, 32, 4)
     # A tile of the whole height writes one run, and shares no sector with the tile below.
-    rows = min(max(power_of_two(height), 64), TALLEST) if large or height <= TALLEST else 64
+    if large and height > SHORT:
+        rows = TALLEST
+    else:
+        rows = max(power_of_two(height), 64) if height <= TALLEST else 64
     return rows, 32, max(rows // 32, 4)
 
 
@@ -91,7 +107,7 @@ def _transpose(x: Tensor) -> Tensor:
     sizes, (steps,) = merged(batch, batch_strides)
     matrices, operands = math.prod(sizes), (x, out, sizes[:-1], steps)
     wide = vector(width, down, *steps) if step == 1 else 1
-    ragged = math.gcd(height, width, down, *steps) * x.itemsize % 32 != 0  # runs end mid-sector
+    ragged = math.gcd(height, width, down, *steps) * x.itemsize % 64 != 0  # DRAM moves 64 bytes
     roomy = x.nbytes >= LARGE and height > TALLEST and width >= 32
     if ragged and roomy and step == 1 and x.data_ptr() % 16 == 0:
         launch_skewed(operands, matrices, height, width, down)
@@ -100,7 +116,9 @@ def _transpose(x: Tensor) -> Tensor:
     rows, cols, stacked = tile = _tile(matrices, height, width, rows, cols)
     strips = -(-width // cols) * -(-matrices // stacked)
     layers = -(-strips // 65535)  # the most that a grid's second size may be
-    constants = tile, matrices > 1, wide, index_type(x, out)
+    short = matrices == 1 and height <= min(rows, SHORT)
+    packed = short and x.itemsize == 2 and x.numel() >= PACK_FROM
+    constants = tile, matrices > 1, wide, packed, index_type(x, out)
     _kernel[(-(-height // rows), -(-strips // layers), layers)](
         *operands,
         matrices,

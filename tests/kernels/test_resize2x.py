@@ -30,6 +30,15 @@ def test_shapes(device, monkeypatch, tiny, shape, dtype):
     assert_right(torch.randn(shape, dtype=dtype, device=device))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_reading_in_turns_changes_nothing(device, monkeypatch, dtype):
+    monkeypatch.setattr("kernels_ref.ops.resize2x.TINY", 0)
+    x = torch.randn(1, 5, 21, 32, dtype=dtype, device=device)
+    plain = kernels_ref.resize2x(x)
+    monkeypatch.setattr("kernels_ref.ops.resize2x.TURN_OF_L2", 1e-4)
+    assert torch.equal(kernels_ref.resize2x(x), plain)
+
+
 def test_views(device):
     x = torch.randn(2, 3, 6, 12, device=device)
     for view in (x.mT, x[:, 1:, ::2, 1:], x[:, 1:, 2:, 4:], x[:1, :, :, :1].expand_as(x)):
@@ -62,7 +71,7 @@ def test_bad_input_is_named(device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("shape", [(2, 32, 256, 256), (2, 3, 333, 1001), (300, 256, 7, 7)])
+@pytest.mark.parametrize("shape", [(2, 41, 256, 256), (2, 3, 333, 1001), (300, 256, 7, 7)])
 def test_real_sizes(shape):
     assert_right(torch.randn(shape, dtype=torch.float16, device="cuda"))
 

@@ -41,6 +41,12 @@ def test_a_tall_matrix_at_any_alignment(device, monkeypatch, width):
     assert_right(torch.randn(2, 501, width, device=device).half())
 
 
+@pytest.mark.parametrize("height", [1, 3, 19, 31, 32])
+def test_short_columns_are_packed(device, monkeypatch, height):
+    monkeypatch.setattr(transpose, "PACK_FROM", 0)
+    assert_right(torch.randn(height, 1801, device=device).half())
+
+
 def test_bad_input_is_named(device):
     with pytest.raises(ValueError, match="at least 2 dimensions"):
         kernels_ref.transpose(torch.zeros(3, device=device))
@@ -58,7 +64,15 @@ def test_a_tile_is_bounded_and_more_than_half_full_each_way(height, width, side)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 @pytest.mark.parametrize(
     "shape",
-    [(4096, 4096), (4095, 4097), (2**22, 3), (129, 40_001), (70_000, 4, 8), (70_001, 33, 33)],
+    [
+        (4096, 4096),
+        (4095, 4097),
+        (2**22, 3),
+        (129, 40_001),
+        (19, 300_001),
+        (70_000, 4, 8),
+        (70_001, 33, 33),
+    ],
 )
 def test_real_sizes(shape, dtype):
     assert_right(torch.randn(shape, dtype=dtype, device="cuda"))
