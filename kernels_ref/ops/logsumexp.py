@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 from kernels_ref.checks import checked
 from kernels_ref.library import opaque
 from kernels_ref.rows.host import as_rows, fresh, run
-from kernels_ref.rows.softmax import LogSumExp, LogSumExpGradient
+from kernels_ref.rows.softmax import KeepingLogSumExp, LogSumExp, LogSumExpGradient
 
 
 def _results(x: Tensor, keep: bool) -> list[Tensor]:
@@ -22,7 +22,7 @@ def _logsumexp(x: Tensor, keep: bool) -> list[Tensor]:
     logs, *pairs = results = _results(x, keep)
     if x.numel() == 0:
         logs.fill_(-math.inf)
-    run(LogSumExp, None, (as_rows(x),), logs.view(-1), *pairs)
+    run(KeepingLogSumExp if keep else LogSumExp, None, (as_rows(x),), logs.view(-1), *pairs)
     return results
 
 

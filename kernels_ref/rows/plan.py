@@ -20,7 +20,7 @@ MANY_VECTORS = 8  # three blocks still fit on an SM, and one loads while the oth
 MOST_VECTORS = 16
 BLOCK_THREADS = 256
 MOST_THREADS_STAGED = 8  # in a team; a larger one writes nearly all its sectors whole
-# Bytes for each SM. With a longer lead than the rows under way, L2 evicts lines before their use.
+# Bytes for each SM. A lead past the rows under way gains nothing, and at twice that can cost 10%.
 LEAD, LONG_LEAD = 40 << 10, 72 << 10
 
 
@@ -129,15 +129,14 @@ def choose_team(row: Row, needs: Needs) -> tuple[int, int]:
     cluster = power_of_two_from(ceil_div(row.vectors, BLOCK_THREADS * MANY_VECTORS))
     threads = fewest_threads(row.vectors, USUAL_VECTORS)
     each, inputs = ceil_div(row.vectors, threads * cluster), needs.matrices + needs.weights
-    wide_weights = needs.weights * 2 > row.element_bytes
     if threads == 2 * WARP and not (needs.writes and (needs.light or needs.weights)):
         threads = WARP  # the GPU starts a block in about a nanosecond, so give each enough to do
     elif needs.light and each == USUAL_VECTORS and threads not in (WARP, BLOCK_THREADS):
         threads *= 2  # twice the threads, and none more idle than before
     elif needs.light and each == MANY_VECTORS and inputs == 1 and row.aligned:
         cluster *= 2  # likewise
-    elif wide_weights and each <= USUAL_VECTORS and threads == BLOCK_THREADS:
-        threads //= 2  # with all its weights loaded, only two blocks would fit on an SM
+    elif needs.weights * 2 > row.element_bytes and threads == 4 and each > 1 + row.aligned:
+        threads *= 2  # or the weights would give each a long wait in a small batch
     return threads, cluster
 
 

@@ -21,7 +21,10 @@ STEP = 64.0  # between anchors
 
 
 def elements(vectors: Iterable[cute.TensorSSA]) -> list[Float32]:
-    return [vector[i] for vector in vectors for i in range(cute.size(vector.shape))]
+    """The first of each vector, then the second. In their own order, the compiler would hold back
+    the last loads until a sum had reached them."""
+    lists = [[vector[i] for i in range(cute.size(vector.shape))] for vector in vectors]
+    return [each[i] for i in range(4) for each in lists if i < len(each)]
 
 
 def steps(peak: Float32) -> Float32:
@@ -90,8 +93,8 @@ class Softmax(softmax.Softmax):
         return shares
 
 
-class LogSumExp(softmax.LogSumExp, Softmax):
-    pass
+class KeepingLogSumExp(softmax.KeepingLogSumExp, Softmax):
+    LIGHT = False
 
 
 class LogSumExpGradient(softmax.LogSumExpGradient, Softmax):
@@ -158,10 +161,11 @@ class TotalLoss(Sums, cross_entropy.TotalLoss):
         self.loss[0] = mean.to(self.loss.element_type)
 
 
+# A logsumexp's own rounding outweighs its total's, so only its gradient gains from a better one.
 FOR_FLOAT32: dict[type[RowOp], type[RowOp]] = {
     softmax.Softmax: Softmax,
     softmax.SoftmaxGradient: SoftmaxGradient,
-    softmax.LogSumExp: LogSumExp,
+    softmax.KeepingLogSumExp: KeepingLogSumExp,
     softmax.LogSumExpGradient: LogSumExpGradient,
     cross_entropy.CrossEntropy: CrossEntropy,
     cross_entropy.CrossEntropyGradient: CrossEntropyGradient,

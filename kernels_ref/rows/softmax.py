@@ -51,6 +51,7 @@ class Softmax(RowOp):
         return self.scaled(summary, Float32(1))
 
     def as_pair(self, summary: Values) -> Values:
+        """(peak, total), for a subclass whose summary is longer."""
         return summary
 
     def scaled(self, summary: Values, factor: Float32) -> Formula:
@@ -62,20 +63,28 @@ class Softmax(RowOp):
 
 
 class LogSumExp(Softmax):
-    """Writes no row. `pairs`, if given, keeps each row's pair for the gradient."""
+    """Writes no row."""
 
-    def __init__(
-        self, index: Int64, width: Int64, logs: cute.Tensor, pairs: cute.Tensor | None = None
-    ) -> None:
-        self.index, self.logs, self.pairs = index, logs, pairs
+    def __init__(self, index: Int64, width: Int64, logs: cute.Tensor) -> None:
+        self.index, self.logs = index, logs
 
     def record(self, summary: Values) -> None:
-        peak, terms = self.as_pair(summary)
+        peak, terms = summary
         # A row with +inf has a NaN total (inf - inf), and yet its logsumexp is +inf.
         log = either(peak == math.inf, peak, peak + cute.math.log(terms))
         self.logs[self.index] = log.to(self.logs.element_type)
-        if self.pairs is not None:
-            self.pairs[self.index, 0], self.pairs[self.index, 1] = peak, terms
+
+
+class KeepingLogSumExp(LogSumExp):
+    """Also keeps each row's pair, for the gradient."""
+
+    def __init__(self, index: Int64, width: Int64, logs: cute.Tensor, pairs: cute.Tensor) -> None:
+        self.index, self.logs, self.pairs = index, logs, pairs
+
+    def record(self, summary: Values) -> None:
+        pair = self.as_pair(summary)
+        super().record(pair)
+        self.pairs[self.index, 0], self.pairs[self.index, 1] = pair
 
 
 class SoftmaxGradient(RowOp):

@@ -18,16 +18,14 @@ def write_staged(out: cute.Tensor, index: Int64, plan: Constexpr, write_to: Cons
     (rows, width), together = extents(out), plan.rows_per_block
     room = together * (plan.tile_vectors + 1) * plan.vector_elements
     first = Int64(cute.arch.block_idx()[0]) * together
-    start = address(out, first, 0)
+    start, thread = address(out, first, 0), cute.arch.thread_idx()[0]
     if (out.stride[0] == width) & (start % VECTOR_BYTES == 0) & (first + together <= rows):
         shared = SmemAllocator().allocate_array(out.element_type, room, byte_alignment=128)
         layout = cute.make_layout((together, Int32(width)), stride=(Int32(width), 1))
-        write_to(
-            cute.make_tensor(shared, layout), cute.arch.thread_idx()[0] // plan.threads_per_row
-        )
+        write_to(cute.make_tensor(shared, layout), thread // plan.threads_per_row)
         cute.arch.fence_view_async_shared()
         cute.arch.sync_threads()
-        if cute.arch.thread_idx()[0] == 0:
+        if thread == 0:
             size = Int32(width) * (together * plan.element_bytes)
             cute.arch.inline_ptx(
                 "cp.async.bulk.global.shared::cta.bulk_group [{$r0}], [{$r1}], {$r2};",
