@@ -25,7 +25,7 @@ def with_gradients(op):
 
 
 def assert_right(*inputs, tolerance=0.01):
-    """The logits, their gradient and each chunk's product are all rounded to 16 bits."""
+    """The logits and their gradient are both rounded to 16 bits."""
     got = with_gradients(kernels_ref.linear_cross_entropy)(*inputs)
     assert {tensor.dtype for tensor in got} == {inputs[0].dtype}
     want = with_gradients(spec.linear_cross_entropy)
