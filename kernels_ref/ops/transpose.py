@@ -10,7 +10,6 @@ from kernels_ref.ops._strided import index_type, merged, multiple, offset, power
 from kernels_ref.ops._transpose_skewed import launch_skewed
 
 LARGE = 2**23  # bytes: from here on, the largest tiles still give each SM several
-PACK_FROM = 2**19  # elements
 SHORT, TALLEST = 32, 256  # rows
 
 
@@ -27,7 +26,6 @@ def _kernel(
     TILE: tl.constexpr,
     STACKED: tl.constexpr,
     VECTOR: tl.constexpr,
-    PACKED: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
     """TILE is (rows, columns, matrices). Loads are VECTOR elements long."""
@@ -43,9 +41,7 @@ def _kernel(
     source = x_ptr + (first + cols * strides[1]) + rows * multiple(strides[0], VECTOR)
     tile = tl.load(source, exists & (rows < height))
     # The compiler lines threads up along each side's runs, and turns the tile in shared memory.
-    if PACKED and (strip + 1) * TILE[1] <= width:
-        _store_packed(out_ptr + strip * TILE[1] * height, tile, height)
-    elif tile.numel > 1024 and height % 8 == 0:
+    if tile.numel > 1024 and height % 8 == 0:
         _store(out_ptr, tile, matrix * width + cols, rows, multiple(height, 8), exists)
     else:
         _store(out_ptr, tile, matrix * width + cols, rows, height, exists)
@@ -61,15 +57,6 @@ def _store(
     exists: tl.tensor,
 ) -> None:
     tl.store(out_ptr + runs * height + rows, tile, exists & (rows < height))
-
-
-@triton.jit
-def _store_packed(out_ptr: tl.tensor, tile: tl.tensor, height: tl.tensor) -> None:
-    """Whole columns make one aligned run of the result, however short each of them is."""
-    at = tl.arange(0, tile.numel)
-    col = at * (2**18 // height + 1) >> 18  # `at // height`, for numbers this small
-    index = ((at - col * height) * tile.shape[1] + col) % tile.numel
-    tl.store(out_ptr + at, tl.gather(tl.ravel(tile), index, 0), at < tile.shape[1] * height)
 
 
 def _tile(matrices: int, height: int, width: int, rows: int, cols: int) -> tuple[int, int, int]:
@@ -116,9 +103,7 @@ def _transpose(x: Tensor) -> Tensor:
     rows, cols, stacked = tile = _tile(matrices, height, width, rows, cols)
     strips = -(-width // cols) * -(-matrices // stacked)
     layers = -(-strips // 65535)  # the most that a grid's second size may be
-    short = matrices == 1 and height <= min(rows, SHORT)
-    packed = short and x.itemsize == 2 and x.numel() >= PACK_FROM
-    constants = tile, matrices > 1, wide, packed, index_type(x, out)
+    constants = tile, matrices > 1, wide, index_type(x, out)
     _kernel[(-(-height // rows), -(-strips // layers), layers)](
         *operands,
         matrices,

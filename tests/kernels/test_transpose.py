@@ -41,12 +41,6 @@ def test_a_tall_matrix_at_any_alignment(device, monkeypatch, width):
     assert_right(torch.randn(2, 501, width, device=device).half())
 
 
-@pytest.mark.parametrize("height", [1, 3, 19, 31, 32])
-def test_short_columns_are_packed(device, monkeypatch, height):
-    monkeypatch.setattr(transpose, "PACK_FROM", 0)
-    assert_right(torch.randn(height, 1801, device=device).half())
-
-
 def test_bad_input_is_named(device):
     with pytest.raises(ValueError, match="at least 2 dimensions"):
         kernels_ref.transpose(torch.zeros(3, device=device))
