@@ -16,18 +16,22 @@ WARPS = 8
 TILE_BYTES = 16384  # 64 for each thread
 SLOTS = tl.constexpr(1024)  # at least one for each thread, so that no two threads poll the same
 PER_SM = 6  # programs
+# Lines that are marked to leave L2 first make room for each other, so fewer old ones are written
+# back. That saves a few microseconds, but slows the reading itself, which tells past 256 MiB.
+MANY_TILES = 2**28 // TILE_BYTES
 READY = tl.constexpr(-(2**31))  # a sum of squares has no use for its sign bit
 
 
 @triton.jit
-def _squares(source: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr) -> tuple[tl.tensor, ...]:
+def _squares(
+    source: tl.tensor, size: tl.tensor, BLOCK: tl.constexpr, POLICY: tl.constexpr
+) -> tuple[tl.tensor, ...]:
     """The body of a tile is read 16 bytes at a time, and its ragged ends one element at a time."""
     bits: tl.constexpr = source.dtype.element_ty.primitive_bitwidth
     head = tl.minimum((-source.to(tl.int64) & 15).to(tl.int32) * 8 // bits, size)
     body = (size - head) // 8 * 8
     at = tl.arange(0, 4)[:, None] * (BLOCK // 4) + tl.arange(0, BLOCK // 4)
-    # Lines that leave L2 first make room for each other, so fewer old ones are written back.
-    x = tl.load(aligned(source + head) + at, at < body, 0.0, eviction_policy="evict_first")
+    x = tl.load(aligned(source + head) + at, at < body, 0.0, eviction_policy=POLICY)
     edge = tl.arange(0, 16)
     edge += tl.where(edge < head, 0, body)
     x, y = x.to(tl.float32), tl.load(source + edge, edge < size, 0.0).to(tl.float32)
@@ -56,6 +60,7 @@ def _kernel(
     out: tl.tensor,
     DTYPE: tl.constexpr,
     BLOCK: tl.constexpr,
+    POLICY: tl.constexpr,
 ) -> None:
     """Only the last program waits, so the others need not all be running at once."""
     me, summers = tl.program_id(0), tl.num_programs(0) - 1
@@ -65,7 +70,7 @@ def _kernel(
         for tile in range(me, tiles, summers):
             size, pointers = found
             found = find_tile(table, shift, tl.minimum(tile + summers, tiles - 1), (DTYPE,), BLOCK)
-            body, edge = _squares(pointers[0], size, BLOCK)
+            body, edge = _squares(pointers[0], size, BLOCK, POLICY)
             bodies, edges = bodies + body, edges + edge
         total = tl.sum(bodies) + tl.sum(edges)
         tl.atomic_xchg(slots + me, total.to(tl.int32, bitcast=True) | READY, sem="relaxed")
@@ -78,11 +83,8 @@ def _norm(tensors: Sequence[Tensor], out: Tensor, keep: bool) -> Tensor:
     element, block = lists.ELEMENT_TYPES[tensors[0].dtype], TILE_BYTES // tensors[0].itemsize
     rows, shift, tiles, slots = lists.table([tensors], block, keep, SLOTS.value)
     each = max(-(-tiles // min(PER_SM * sm_count(out) - 1, SLOTS.value)), 1)
-    _kernel[(-(-tiles // each) + 1,)](
-        *(rows, shift, tiles, slots, out, element, block),
-        num_warps=WARPS,
-        maxnreg=40,  # given fewer, the compiler reads the next row only after this tile is in
-    )
+    programs, policy = -(-tiles // each) + 1, "evict_first" if tiles < MANY_TILES else ""
+    _kernel[(programs,)](rows, shift, tiles, slots, out, element, block, policy, num_warps=WARPS)
     return out
 
 
