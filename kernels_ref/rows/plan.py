@@ -20,8 +20,6 @@ MANY_VECTORS = 8  # three blocks still fit on an SM, and one loads while the oth
 MOST_VECTORS = 16
 BLOCK_THREADS = 256
 MOST_THREADS_STAGED = 8  # in a team; a larger one writes nearly all its sectors whole
-# Bytes for each SM. A lead past the rows under way gains nothing, and at twice that can cost 10%.
-LEAD, LONG_LEAD = 40 << 10, 72 << 10
 
 
 class Gpu(NamedTuple):
@@ -135,9 +133,21 @@ def choose_team(row: Row, needs: Needs) -> tuple[int, int]:
         threads *= 2  # twice the threads, and none more idle than before
     elif needs.light and each == MANY_VECTORS and inputs == 1 and row.aligned:
         cluster *= 2  # likewise
-    elif needs.weights * 2 > row.element_bytes and threads == 4 and each > 1 + row.aligned:
+    elif needs.weights * 2 > row.element_bytes and threads == 4 and each > 2:
         threads *= 2  # or the weights would give each a long wait in a small batch
+    elif needs.weights and cluster == 1 and each > 6 and row.aligned:
+        cluster = 2  # likewise
     return threads, cluster
+
+
+def choose_lead(plan: Plan, needs: Needs, staged: bool) -> int:
+    """Bytes for each SM, as measured. They follow how much an SM has under way, and a lead of
+    twice that can cost 10%."""
+    if staged:
+        return (72 if needs.light and plan.vectors_per_thread > 2 else 40) * 1024 // needs.matrices
+    if needs.matrices > 1:
+        return 0
+    return (52 if plan.cluster > 1 and plan.peel_bytes and not needs.weights else 40) * 1024
 
 
 def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
@@ -150,9 +160,7 @@ def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
         return None
     if needs.writes:
         staged = not row.aligned and threads <= MOST_THREADS_STAGED
-        far = staged and needs.light and plan.vectors_per_thread > 2
-        lead = gpu.sms * (LONG_LEAD if far else LEAD) // needs.matrices
-        plan = replace(plan, staged=staged, lead=lead)
+        plan = replace(plan, staged=staged, lead=gpu.sms * choose_lead(plan, needs, staged))
     if plan.vectors_per_thread <= USUAL_VECTORS:
         return plan
     resident = 768 if held <= MANY_VECTORS else 512  # threads: 80 or 128 registers for each
