@@ -90,7 +90,7 @@ def plan_few(width: int, k: int, vector: int, sms: int, rings: bool) -> tuple[Pl
 
 def count_segments(rows: int, width: int, k: int, plan: Plan, sms: int) -> int:
     """Enough to fill the GPU once, but with fewer finalists in all than a segment has elements."""
-    at_once, tiles = sms * 1024 // plan.threads, ceil_div(width, plan.tile)
+    at_once, tiles = sms * 1024 // plan.threads, ceil_div(width, plan.threads * PER_THREAD)
     # If rows take a few waves, shorter segments shorten the last wave, which may be nearly empty.
     wanted = at_once // rows or min(8 * at_once // rows, at_once, tiles // 8)
     useful = min(wanted, tiles, math.isqrt(width // k))
