@@ -5,7 +5,7 @@ leaves those in a row of `parts`, and a second kernel adds the rows up. The orde
 result is the same on every run. A lone team of whole blocks leaves the result itself.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import cutlass
 from cuda.bindings.driver import CUstream
@@ -13,14 +13,12 @@ from cutlass import Constexpr, Float32, Int32, Int64, cute
 from cutlass.memory import SmemAllocator
 
 from kernels_ref.rows.access import load_if, prefetch_if
-from kernels_ref.rows.kernels import own_partials, walk_kernel
 from kernels_ref.rows.op import total
 from kernels_ref.rows.plan import ceil_div
 from kernels_ref.rows.reduce import open_scratch, row_reduce
 from kernels_ref.rows.tile import (
     address,
     afresh,
-    count_tiles,
     cut,
     extents,
     load,
@@ -39,7 +37,6 @@ from kernels_ref.rows.work import (
 )
 
 Tensors = tuple  # one for each column sum. TVM-FFI refuses `tuple[cute.Tensor, ...]`
-Partials: TypeAlias = cute.Tensor | None
 ADDING_THREADS = 512
 ADDING_LOADS = 8  # that a thread has under way at once
 
@@ -70,13 +67,10 @@ def leave_together(parts: cute.Tensor, pieces: Constexpr, sums: Constexpr, plan:
         parts[cute.arch.block_idx()[0], column] = total([shared[column, None].load()])
 
 
-def sum_rows(
-    work: Work, parts: Tensors, totals: Tensors, teams: Int32, partials: Partials, code: Code
-) -> None:
+def sum_rows(work: Work, parts: Tensors, totals: Tensors, teams: Int32, code: Code) -> None:
     plan, rows = code.plan, extents(work.leader)[0]
     scratch = open_scratch(len(code.op.NOTHING), plan)
-    blocks_per_row = plan.cluster if partials is None else count_tiles(work.leader, plan)
-    team, tile = place(cute.arch.block_idx()[0], blocks_per_row, plan)
+    team, tile = place(cute.arch.block_idx()[0], plan.cluster, plan)
     columns = cut(work.leader, team, tile, plan)
     sums = [[cute.make_rmem_tensor(piece.size, Float32) for piece in columns] for _ in parts]
     for registers in (registers for own in sums for registers in own):
@@ -99,8 +93,7 @@ def sum_rows(
                 prefetch_if(piece.present & (later < rows), address(matrix, later, piece.column))
         for statistics in work.extras:
             prefetch_if(later < rows, address(statistics, 0, later))
-        own = op.summarise(pieces) if partials is None else own_partials(partials, index, code)
-        summary = row_reduce(own, op.merge, scratch(turn), plan)
+        summary = row_reduce(op.summarise(pieces), op.merge, scratch(turn), plan)
         formula = op.formula(summary)
         for i, piece in enumerate(afresh(pieces, summary[-1])):
             store(work.leader, index, piece, formula(piece))
@@ -119,9 +112,9 @@ def sum_rows(
 
 @cute.kernel
 def summing_kernel(
-    work: Work, parts: Tensors, totals: Tensors, teams: Int32, partials: Partials, code: Constexpr
+    work: Work, parts: Tensors, totals: Tensors, teams: Int32, code: Constexpr
 ) -> None:
-    sum_rows(work, parts, totals, teams, partials, code)
+    sum_rows(work, parts, totals, teams, code)
 
 
 @cute.jit
@@ -159,19 +152,13 @@ def launch_summing(
     leader: cute.Tensor,
     parts: Tensors,
     sums: Tensors,
-    partials: cute.Tensor | None,
     teams: Int64,
     lanes: Int64,
     *arguments: Any,
 ) -> None:
-    """With `partials`, a row is too long to hold, and a first launch finds its summary."""
-    work, plan, (rows, width) = as_work(leader, arguments, code), code.plan, extents(leader)
+    work, plan, width = as_work(leader, arguments, code), code.plan, extents(leader)[1]
     blocks = Int32(parts[0].shape[0]) * plan.cluster
-    if cutlass.const_expr(partials is not None):
-        blocks *= count_tiles(leader, plan)
-        splits = cute.size(partials, mode=[1])
-        start(walk_kernel(work, partials, code), Int32(rows * splits), stream, plan)
-    start(summing_kernel(work, parts, sums, Int32(teams), partials, code), blocks, stream, plan)
+    start(summing_kernel(work, parts, sums, Int32(teams), code), blocks, stream, plan)
     columns = ADDING_THREADS // lanes
     if teams * plan.rows_per_block > 1:
         adding_kernel(parts, sums).launch(

@@ -83,12 +83,10 @@ class Job:
         leader, *arguments = self.kinds
         return compiled(recipe, self.device, launch, (leader, *kinds, *arguments), code)
 
-    def partials(self, plan: Plan) -> tuple[int, int, int]:
-        splits = plans.count_splits(self.rows, self.row, plan, self.writes, self.gpu)
-        return self.rows, splits, len(self.op.NOTHING)
-
     def walked(self, plan: Plan) -> Callable[..., None]:
-        launch, shape = self.compile("walked", plan, PARTIALS), self.partials(plan)
+        splits = plans.count_splits(self.rows, self.row, plan, self.writes, self.gpu)
+        launch = self.compile("walked", plan, PARTIALS)
+        shape = self.rows, splits, len(self.op.NOTHING)
         return lambda leader, *arguments: launch(
             leader, leader.new_empty(shape, dtype=torch.float32), *arguments
         )
@@ -115,10 +113,12 @@ class Job:
         if held is None:
             return self.unheld()
         launch = self.compile("held", held)
-        if self.writes or held.vectors_per_thread <= plans.MANY_VECTORS:
+        vectors = held.vectors_per_thread * self.needs.matrices
+        if (self.writes and held.blocks_per_sm > 1) or vectors <= plans.MANY_VECTORS:
             return launch
-        walked = self.unheld()  # both, so that no new row count compiles
-        return launch if self.rows * held.cluster <= self.gpu.sms else walked
+        # So large a plan wins only for a few rows. Compile both, so that no new row count compiles.
+        unheld, most_blocks = self.unheld(), self.gpu.sms * (4 if self.writes else 1)
+        return launch if self.rows * held.cluster <= most_blocks else unheld
 
     def mapping(self, unless_one: Layout = NoneType) -> Callable[..., None]:
         launch = self.compile("mapped", plans.plan_tiled(self.row), kind_of(unless_one), int)
@@ -127,13 +127,23 @@ class Job:
         blocks = 8 * self.gpu.sms  # few, since they will probably have nothing to do
         return lambda leader, *given: launch(leader, given[-1], blocks, *given[:-1])
 
+    def summing_apart(self, count: int) -> Callable[..., None]:
+        """The column sums take a read of their own. Rows this long have strips enough for it."""
+        launch = self.unheld()
+
+        def call(leader: Tensor, x: Tensor, dy: Tensor, weight: Tensor, *given: Tensor) -> None:
+            portable.sum_columns(given[-count:], x, dy, *given[:-count])
+            launch(leader, x, dy, weight, *given[:-count])
+
+        return call
+
     def summing(self, *sums: Layout) -> Callable[..., None]:
-        plan, held = plans.plan_summing(self.row, self.gpu)
-        blocks = plan.cluster if held else ceil_div(self.row.vectors, plan.tile_vectors)
-        teams = plans.count_teams(self.rows, self.row, plan, blocks, self.gpu)
+        if (plan := plans.plan_summing(self.row, self.gpu)) is None:
+            return self.summing_apart(len(sums))
+        teams = plans.count_teams(self.rows, self.row, plan, self.gpu)
         count = ceil_div(teams, plan.rows_per_block)
         lanes = min(plans.power_of_two_from(ceil_div(count, ADDING_LOADS)), 64)
-        kinds = (PARTS,) * len(sums), tuple(map(kind_of, sums)), NoneType if held else PARTIALS
+        kinds = (PARTS,) * len(sums), tuple(map(kind_of, sums))
         launch = self.compile("summing", plan, *kinds, int, int)
 
         def call(leader: Tensor, *given: Any) -> None:
@@ -141,8 +151,7 @@ class Job:
             parts = tuple(
                 leader.new_empty(count, self.row.width, dtype=torch.float32) for _ in sums
             )
-            partials = None if held else leader.new_empty(self.partials(plan), dtype=torch.float32)
-            launch(leader, parts, totals, partials, teams, lanes, *arguments)
+            launch(leader, parts, totals, teams, lanes, *arguments)
 
         return call
 

@@ -154,6 +154,8 @@ def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
     """The team's registers hold the row of each matrix. None: they cannot."""
     threads, cluster = choose_team(row, needs)
     cluster = min(cluster, gpu.max_cluster)
+    if needs.writes and 1 < row.vectors * needs.matrices / (cluster * threads * MOST_VECTORS) < 1.5:
+        threads *= 2  # one block fills an SM
     plan = replace(shaped(row, threads, cluster), cluster=cluster)
     held = plan.vectors_per_thread * needs.matrices
     if held > MOST_VECTORS:
@@ -169,14 +171,13 @@ def plan_held(row: Row, needs: Needs, gpu: Gpu) -> Plan | None:
     return replace(plan, blocks_per_sm=resident // plan.threads, packed=packed, ahead=ahead)
 
 
-def plan_summing(row: Row, gpu: Gpu) -> tuple[Plan, bool]:
-    """For a team that also keeps sums of its columns. The flag says whether it holds the row."""
+def plan_summing(row: Row, gpu: Gpu) -> Plan | None:
+    """For a team that also keeps sums of its columns. None: it cannot hold the row."""
     each, resident = row.element_bytes, 512  # 16 elements for a thread, in 128 registers
     cluster = min(power_of_two_from(ceil_div(row.vectors, BLOCK_THREADS * each)), gpu.max_cluster)
     threads = fewest_threads(ceil_div(row.vectors, cluster), each, most=resident)
     if row.vectors > cluster * threads * each:
-        plan = shaped(row, BLOCK_THREADS, ceil_div(row.vectors, BLOCK_THREADS * each), lines=False)
-        return replace(plan, blocks_per_sm=resident // plan.threads), False
+        return None
     if 2 * row.vectors <= WARP * each and not row.aligned:
         threads, resident = fewest_threads(row.vectors, each // 2), 768  # room for the edges
     elif each == 2 and WARP < threads < resident and 2 * row.vectors <= 3 * threads * cluster:
@@ -184,18 +185,18 @@ def plan_summing(row: Row, gpu: Gpu) -> tuple[Plan, bool]:
     plan = shaped(row, threads, cluster, lines=False)
     if plan.edges_per_thread > 1:
         resident = 512
-    return replace(plan, cluster=cluster, blocks_per_sm=resident // plan.threads), True
+    return replace(plan, cluster=cluster, blocks_per_sm=resident // plan.threads)
 
 
-def count_teams(rows: int, row: Row, plan: Plan, blocks: int, gpu: Gpu) -> int:
-    """As many teams of `blocks` blocks as the GPU runs at once.
+def count_teams(rows: int, row: Row, plan: Plan, gpu: Gpu) -> int:
+    """As many teams as the GPU runs at once.
 
     Team t takes rows t, t + teams, and so on. These must all be aligned alike, so that each of
     its threads meets the same columns every time.
     """
     # A cluster stays within one group of SMs, so large ones leave some of each group unused.
     usable = {4: 0.91, 8: 0.91, 16: 0.85}.get(plan.cluster, 1)
-    teams = max(int(gpu.sms * usable) * plan.blocks_per_sm * plan.rows_per_block // blocks, 1)
+    teams = max(int(gpu.sms * usable) * plan.blocks_per_sm * plan.rows_per_block // plan.cluster, 1)
     period = plan.vector_elements // gcd(row.width, plan.vector_elements)
     # Where rounding to the period would idle many SMs, further waves of teams even it out.
     waves = next((n for n in (1, 2) if n * teams % period * 7 <= n * teams), 3)

@@ -18,7 +18,7 @@ from kernels_ref.rows.portable_kernels import (
     softmax_gradient_kernel,
 )
 
-STRIP = 64
+STEPS = {3 << 17: (2, 1024), 1 << 16: (4, 512), 0: (64, 64)}  # least width: rows and columns
 
 
 def count_kept(target: Tensor, kept: Tensor, classes: int, ignore_index: int) -> None:
@@ -49,6 +49,17 @@ def as_view(given: Any) -> Any:
     return (given, *(0, *given.stride())[-2:]) if isinstance(given, Tensor) else given
 
 
+def sum_columns(sums: tuple[Tensor, ...], x: Tensor, dy: Tensor, *statistics: Tensor) -> None:
+    """The gradients of a norm's weight and bias. Every GPU uses this for rows too long to hold."""
+    rows, width = x.shape
+    tall, wide = next(step for least, step in STEPS.items() if width >= least)
+    column_sums_kernel[(-(-width // wide),)](
+        tuple(map(as_view, sums)),
+        *(as_view(x), as_view(dy), rows, width, tall, wide),
+        *map(as_view, statistics),
+    )
+
+
 def run(op: type[RowOp], count: int, more: int, writes: bool, leader: Tensor, *given: Any) -> None:
     """`given` is `count` inputs, the extras, and `more` tensors."""
     end = len(given) - more
@@ -68,7 +79,4 @@ def run(op: type[RowOp], count: int, more: int, writes: bool, leader: Tensor, *g
     kernel = KERNELS.get(op, exponential_kernel)
     kernel[(rows,)](as_view(out), *views, width=width, BLOCK=block, **named)
     if kernel is norm_gradient_kernel:
-        strips = (triton.cdiv(width, STRIP),)
-        column_sums_kernel[strips](
-            tuple(map(as_view, sums)), *views[:2], rows, width, STRIP, **named
-        )
+        sum_columns(sums, *inputs[:2], *extras)

@@ -143,13 +143,13 @@ def norm_gradient_kernel(
 @triton.jit(do_not_specialize=["rows"])
 def column_sums_kernel(
     sums: tl.tuple, x: tl.tuple, dy: tl.tuple, rows: tl.tensor, width: tl.tensor,
-    TILE: tl.constexpr, rstds: tl.tuple, means: tl.tuple = None,
+    TALL: tl.constexpr, WIDE: tl.constexpr, rstds: tl.tuple, means: tl.tuple = None,
 ) -> None:  # fmt: skip
     """A program takes a strip of columns, from top to bottom."""
-    columns = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
-    dweight, dbias = tl.zeros([TILE, TILE], tl.float32), tl.zeros([TILE, TILE], tl.float32)
-    for start in range(0, rows, TILE):
-        row = start + tl.arange(0, TILE)[:, None]
+    columns = tl.program_id(0).to(tl.int64) * WIDE + tl.arange(0, WIDE)
+    dweight, dbias = tl.zeros([TALL, WIDE], tl.float32), tl.zeros([TALL, WIDE], tl.float32)
+    for start in range(0, rows, TALL):
+        row = start + tl.arange(0, TALL)[:, None]
         inside = (row < rows) & (columns[None, :] < width)
         slope = tl.load(at(dy, row, columns[None, :]), inside, 0.0).to(tl.float32)
         centred = tl.load(at(x, row, columns[None, :]), inside, 0.0).to(tl.float32)

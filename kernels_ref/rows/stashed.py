@@ -67,7 +67,7 @@ def swap(pieces: list[Piece], plan: Plan) -> list[Piece]:
 
 def take_rows(work: Work, board: cute.Tensor, code: Code) -> None:
     plan, (rows, width) = code.plan, extents(work.leader)
-    tiles, matrices = Int32(board.shape[1]), sum(cute.rank(each) == 2 for each in work.inputs)
+    tiles, matrices = Int32(board.shape[1]), len(work.matrices)
     block, teams = cute.arch.block_idx()[0], cute.arch.grid_dim()[0] // tiles
     team, tile = block // tiles, block % tiles
     scratch = open_scratch(len(code.op.NOTHING), plan)
@@ -75,8 +75,10 @@ def take_rows(work: Work, board: cute.Tensor, code: Code) -> None:
     small = rows * width <= MOST_BYTES_EVICTING // plan.element_bytes
 
     def summarise(index: Int64, pieces: list[Piece]) -> None:
-        op = open_row(work, index, code)
-        summary = row_reduce(op.summarise(list(pieces)), op.merge, scratch(Int32(0)), plan)
+        # Only a gradient, which has two matrices, summarises weights. They are not stashed.
+        op, inputs = open_row(work, index, code), len(work.inputs) if matrices > 1 else 1
+        pieces = [with_inputs(piece, inputs, work, index, code) for piece in pieces]
+        summary = row_reduce(op.summarise(pieces), op.merge, scratch(Int32(0)), plan)
         once(Boolean(True), plan, partial(post, board[index, tile, None]), summary)
 
     def finish(index: Int64, stashed: list[Piece], side: Int32) -> None:

@@ -5,13 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import kernels_ref
 from kernels_ref import compiling, spec
 from kernels_ref.rows import host, plan, stashed
 from kernels_ref.rows.plan import WARP, Gpu, Needs, Row
+from kernels_ref.rows.softmax import Softmax
 
 H100 = Gpu(sms=132, max_cluster=16)
 H100_PROPERTIES = SimpleNamespace(shared_memory_per_multiprocessor=228 << 10)
@@ -96,16 +97,15 @@ def test_every_plan_covers_its_row_at_any_alignment(row, needs, gpu):
     if held := plan.plan_held(row, needs, gpu):
         assert_covers(held, row, True, gpu)
     assert_covers(plan.plan_tiled(row), row, False, gpu)
-    summing, held = plan.plan_summing(row, gpu)
-    assert_covers(summing, row, held, gpu)
+    if summing := plan.plan_summing(row, gpu):
+        assert_covers(summing, row, True, gpu)
 
 
 @settings(max_examples=200)
 @given(sizes, rows(), gpus)
 def test_a_summing_team_meets_one_alignment(count, row, gpu):
-    chosen, _ = plan.plan_summing(row, gpu)
-    blocks = max(plan.ceil_div(row.vectors, chosen.tile_vectors), chosen.cluster)
-    teams = plan.count_teams(count, row, chosen, blocks, gpu)
+    assume(chosen := plan.plan_summing(row, gpu))
+    teams = plan.count_teams(count, row, chosen, gpu)
     assert 1 <= teams <= count
     assert teams == count or teams * row.width % chosen.vector_elements == 0
 
@@ -126,6 +126,19 @@ def test_the_stashes_of_a_cooperative_launch_fit_at_once(width, element_bytes, n
     assert 0 < chosen.blocks_per_sm * block_bytes <= sm_kib << 10
 
 
+@pytest.mark.parametrize(
+    ("count", "width", "launch"),
+    [(1000, 2**19, "held"), (33, 2**19 + 8, "held"), (34, 2**19 + 8, "stashed"),
+     (1, 2**23, "stashed"), (1, 2**24, "walked")],
+)  # fmt: skip
+def test_a_softmax_takes_the_first_way_with_room_for_it(monkeypatch, count, width, launch):
+    monkeypatch.setattr(host, "compiled", lambda recipe, device, name, *_: lambda *_: name)
+    monkeypatch.setattr(host, "properties", lambda device: H100_PROPERTIES)
+    x = torch.empty(count, width, dtype=torch.bfloat16, device="meta")
+    layout = host.layout_of(x)
+    assert host.Job(Softmax, x.shape, 0, H100, 1, True, layout, layout).reducing()(x, x) == launch
+
+
 def long_rows(count, width):
     """Each row has a scale of its own, so another row's summary would show."""
     x = torch.randn(count, width, device="cuda", dtype=torch.bfloat16)
@@ -138,7 +151,7 @@ def assert_softmax(got, x):
 
 @pytest.mark.gpu(9)
 @pytest.mark.parametrize(
-    "shape", [(1, 600_001), (8, 2**20), (4, 2**22), (67, 1_200_003), (3, 8_600_001), (2, 2**24)]
+    "shape", [(1, 900_001), (8, 2**20), (4, 2**22), (67, 1_200_003), (3, 8_600_001), (2, 2**24)]
 )
 def test_long_rows_in_one_turn_in_many_and_past_the_gpus_room(shape):
     for _ in range(3):  # the board is the last call's, full of that call's summaries
@@ -176,3 +189,20 @@ def test_long_rows_on_several_streams_and_in_graphs_at_once():
 def test_long_rows_past_32_bits():
     x = long_rows(2400, 900_001)  # a block also has more slots to empty than it has threads
     assert_softmax(kernels_ref.softmax(x)[-40:], x[-40:])
+
+
+@pytest.mark.gpu(9)
+@pytest.mark.parametrize("shape", [(21, 140_001), (2, 3_300_000)])
+def test_long_rows_have_a_norms_gradients(shape):
+    x, dy = long_rows(*shape), long_rows(*shape)
+    weight, bias = torch.randn(2, shape[1], device="cuda")
+
+    def gradients(op, *given):
+        leaves = [tensor.detach().requires_grad_() for tensor in given]
+        y = op(*leaves, 1e-5)
+        return torch.autograd.grad(y, leaves, dy.to(y.dtype))
+
+    wanted = gradients(spec.layer_norm, x.double(), weight.double(), bias.double())
+    for got, want in zip(gradients(kernels_ref.layer_norm, x, weight, bias), wanted, strict=True):
+        rtol = max(torch.finfo(got.dtype).eps, 1e-5)
+        torch.testing.assert_close(got.double(), want, rtol=rtol, atol=1e-4)
