@@ -20,7 +20,7 @@ from grader.collect.answers import Answer, Collector
 from grader.collect.cells import read_cells
 
 PARTS = ["15", "16", "17", "18", "kernels_ref"]
-REFERENCE_SHAPES = [(9, 197), (3, 8192), (2, 50_257), (1, 1 << 20)]
+REFERENCE_SHAPES = [(41, 197), (3, 8192), (2, 50_257), (2, 1_600_003)]
 
 
 def exact(_: str, buffer: Buffer) -> torch.Tensor:
@@ -64,6 +64,10 @@ def launch_references() -> None:
         kernels_ref.logsumexp(x).sum().backward()
         torch.cuda.synchronize()
         print("kernels_ref", shape, flush=True)
+    x = torch.randn(64, 512, 256, dtype=torch.bfloat16).cuda()  # enough for a ring and a relay
+    kernels_ref.topk(x.flatten(1), 40), kernels_ref.hgrn(x, -x.abs())
+    torch.cuda.synchronize()
+    print("kernels_ref", tuple(x.shape), flush=True)
 
 
 def main(parts: list[str]) -> int:
