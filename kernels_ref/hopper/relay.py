@@ -149,7 +149,7 @@ def launch(x: cute.Tensor, g: cute.Tensor, h: cute.Tensor, team: Int32, stream: 
     batch, time, channels = x.shape
     x, g, h = tma.reordered(x, 1, 2, 0), tma.reordered(g, 1, 2, 0), tma.reordered(h, 1, 2, 0)
     chunk, run = (CHUNK, STRIP), (RUN, STRIP)
-    results = cpasync.make_tiled_tma_atom(tma.STORE, h, tma.describe_plain(h, run).smem_layout, run)
+    results = tma.describe_plain(h, run, tma.STORE)
     loads = tma.describe_plain(x, chunk), tma.describe_plain(g, chunk)
     strips = cute.ceil_div(channels, STRIP)
     relay_kernel(*loads, results, time, strips, team).launch(

@@ -44,11 +44,13 @@ def describe(
     return cpasync.make_tiled_tma_atom(direction, tensor, layout, tile, 1 + (direction is SHARE))
 
 
-def describe_plain(tensor: cute.Tensor, tile: tuple[int, int]) -> cpasync.TmaInfo:
-    """For loads with no swizzle, of numbers that the threads will read."""
+def describe_plain(
+    tensor: cute.Tensor, tile: tuple[int, int], direction: Any = LOAD
+) -> cpasync.TmaInfo:
+    """For copies with no swizzle, of numbers that the threads read or write."""
     rows = cute.make_layout(tile, stride=(tile[1], 1))
     layout = cute.make_composed_layout(cute.make_swizzle(0, 4, 3), 0, rows)
-    return cpasync.make_tiled_tma_atom(LOAD, tensor, layout, tile)
+    return cpasync.make_tiled_tma_atom(direction, tensor, layout, tile)
 
 
 def tile_of(layout: cute.ComposedLayout) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import kernels_ref
 from kernels_ref import compiling, spec
-from kernels_ref.rows import host, plan, stashed
+from kernels_ref.rows import host, job, plan, stashed
 from kernels_ref.rows.plan import WARP, Gpu, Needs, Row
 from kernels_ref.rows.softmax import Softmax
 
@@ -49,9 +49,9 @@ def test_compiles_to_wide_loads(device, monkeypatch, tmp_path, op, width, dtype,
             listings.append(compiling.build(recipe, "sm_90a", *key, options=options).__ptx__)
         return lambda *_: None
 
-    monkeypatch.setattr(host, "compiled", compiled)
+    monkeypatch.setattr(job, "compiled", compiled)
     monkeypatch.setattr(host, "describe_gpu", lambda device: H100)
-    monkeypatch.setattr(host, "properties", lambda device: H100_PROPERTIES)
+    monkeypatch.setattr(job, "properties", lambda device: H100_PROPERTIES)
     monkeypatch.setattr(host, "prepared", host.prepared.__wrapped__)
     forward_and_backward(op, width, dtype, device)
     assert ("st.async" in listings[0]) == cluster
@@ -132,11 +132,11 @@ def test_the_stashes_of_a_cooperative_launch_fit_at_once(width, element_bytes, n
      (1, 2**23, "stashed"), (1, 2**24, "walked")],
 )  # fmt: skip
 def test_a_softmax_takes_the_first_way_with_room_for_it(monkeypatch, count, width, launch):
-    monkeypatch.setattr(host, "compiled", lambda recipe, device, name, *_: lambda *_: name)
-    monkeypatch.setattr(host, "properties", lambda device: H100_PROPERTIES)
+    monkeypatch.setattr(job, "compiled", lambda recipe, device, name, *_: lambda *_: name)
+    monkeypatch.setattr(job, "properties", lambda device: H100_PROPERTIES)
     x = torch.empty(count, width, dtype=torch.bfloat16, device="meta")
     layout = host.layout_of(x)
-    assert host.Job(Softmax, x.shape, 0, H100, 1, True, layout, layout).reducing()(x, x) == launch
+    assert job.Job(Softmax, x.shape, 0, H100, 1, True, layout, layout).reducing()(x, x) == launch
 
 
 def long_rows(count, width):
