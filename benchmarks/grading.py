@@ -5,12 +5,13 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import nbformat
 import psutil
@@ -24,7 +25,6 @@ from grader.collect.cells import Cell, read_cells
 from grader.grading import check_cells
 
 LADDER = [sys.executable, "-m", "grader.cli"]
-REPEATS = 5
 COMMANDS = [
     "--help",
     "list",
@@ -75,7 +75,7 @@ def command(cache: str, *arguments: str) -> tuple[float, float]:
     return time.perf_counter() - began, peak / 2**20
 
 
-def time_commands(course: Path) -> None:
+def time_commands(course: Path, repeats: int) -> None:
     """Cold is a command's first run in a new course folder, with an empty compile cache."""
 
     def run(arguments: str, cache: str) -> None:
@@ -85,7 +85,7 @@ def time_commands(course: Path) -> None:
 
     for arguments in ("init .", *COMMANDS):
         with TemporaryDirectory() as cache:
-            cold, *warm = (seconds(partial(run, arguments, cache)) for _ in range(1 + REPEATS))
+            cold, *warm = (seconds(partial(run, arguments, cache)) for _ in range(1 + repeats))
         print(f"ladder {arguments}: {cold:.2f} s cold, {statistics.median(warm):.2f} s warm")
 
 
@@ -102,10 +102,10 @@ def cell_times(sources: list[str], folder: Path) -> list[float]:
     return [(end - start).total_seconds() for start, end in spans]
 
 
-def time_calls(course: Path) -> None:
+def time_calls(course: Path, repeats: int) -> None:
     lesson = read_cells(catalog.SOLUTIONS / "01_roofline.ipynb")
     answer = next(cell.source for cell in lesson if "def add(" in cell.source)
-    times = cell_times([*CALLS[:2], answer, *CALLS[2:], *CALLS * REPEATS], course / "notebooks")
+    times = cell_times([*CALLS[:2], answer, *CALLS[2:], *CALLS * repeats], course / "notebooks")
     del times[2]
     for number, call in enumerate(CALLS):
         cold, *warm = times[number :: len(CALLS)]
@@ -126,21 +126,18 @@ def edited(cells: list[Cell]) -> list[Cell]:
     return [Cell(cell.label, cell.source.replace("):\n", f"):{mark}")) for cell in cells]
 
 
-def main(lessons: Lessons = None) -> None:
-    chosen = {n: e for n, e in catalog.lessons().items() if not lessons or {n, n[:2]} & {*lessons}}
-    with TemporaryDirectory() as course:
-        time_commands(Path(course))
-        time_calls(Path(course))
-        for page in (catalog.START, *chosen):
-            time_notebook(Path(course), page)
+def time_grading(lessons: Iterable[str]) -> None:
     with TemporaryDirectory() as cold:
-        for lesson in chosen:
+        for lesson in lessons:
             wall, megabytes = command(cold, "grade", str(catalog.SOLUTIONS / f"{lesson}.ipynb"))
             print(f"ladder grade {lesson}: {wall:.1f} s, {megabytes:,.0f} MB", flush=True)
+
+
+def time_checks(lessons: Iterable[str]) -> None:
     times: dict[str, list[float]] = {"repeated": [], "after an edit": []}
-    for lesson, exercises in chosen.items():
+    for lesson in lessons:
         cells = read_cells(catalog.SOLUTIONS / f"{lesson}.ipynb")
-        for exercise in exercises:
+        for exercise in catalog.lessons()[lesson]:
             check = partial(check_cells, exercise)
             if (report := check(cells)).status not in ("passed", "needs_gpu"):
                 raise SystemExit(f"{exercise.name}: {report.message}")
@@ -151,6 +148,17 @@ def main(lessons: Lessons = None) -> None:
             )
     for kind, values in times.items():
         print(f"check, {kind}: median {statistics.median(values):.2f} s, worst {max(values):.2f} s")
+
+
+def main(lessons: Lessons = None, repeats: Annotated[int, typer.Option(min=1)] = 5) -> None:
+    chosen = catalog.pick(lessons)
+    with TemporaryDirectory() as course:
+        time_commands(Path(course), repeats)
+        time_calls(Path(course), repeats)
+        for page in (catalog.START, *chosen):
+            time_notebook(Path(course), page)
+    time_grading(chosen)
+    time_checks(chosen)
 
 
 if __name__ == "__main__":

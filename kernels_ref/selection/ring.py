@@ -53,9 +53,9 @@ def open_ring(segment: Segment, share: cute.Tensor, plan: Constexpr) -> cute.Poi
         for stage in cutlass.range_constexpr(plan.stages):
             cute.arch.mbarrier_init(barriers + stage, 1)
         cute.arch.mbarrier_init_fence()
+    team.sync(plan)
     for step in range(lead(plan)):
         order(segment, step, share, barriers, plan)
-    team.sync(plan)
     return barriers
 
 
