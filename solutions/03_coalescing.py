@@ -419,7 +419,8 @@ roofline("resize2x")
 # What is left between you and `kernels_ref` is more of the same. Your loads of the left and right
 # neighbours mostly fetch values that the middle load already holds. The reference loads four
 # neighbours in one instruction and fetches only the two beyond their ends, so it needs 4½
-# elements for each pixel where you need 9.
+# elements for each pixel where you need 9. It also fetches its input in bursts, because main memory
+# loses time whenever it changes between reading and writing.
 # </details>
 #
 # ## What you can do now

@@ -499,9 +499,9 @@ roofline("mul_sum")
 # ## What is left
 #
 # Not much. `kernels_ref.mul_sum` is your kernel with a more thoughtful launch. It shapes the tile
-# by the strides, and cuts only as many chunks as it takes to fill the GPU. For `dim=0` that comes
-# to much the same as yours. For `dim=1` it gives each program one whole row, read in one long run,
-# and skips the second stage. That is worth nearly a tenth.
+# by the strides, and cuts only as many chunks as it takes to fill the GPU. For `dim=0` it keeps
+# more loads in flight, which is worth a few per cent. For `dim=1` it gives each program one whole
+# row, read in one long run, and skips the second stage. That is worth about a tenth.
 #
 # You now have the three questions to ask of any reduction. What does the padding hold? Does the
 # tile follow memory, whichever way the sum runs? And are there enough programs, or must they share

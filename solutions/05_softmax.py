@@ -448,8 +448,7 @@ roofline(softmax_split)
 # else. And when a result seems to need all of the data at once, look for a small summary that can
 # be merged. FlashAttention (lesson 13) is this lesson's pair, carried through a matrix product.
 #
-# With only four rows, `kernels_ref` splits them as you do, and is a little ahead. One large gap
-# remains. On the wide shape your best kernel reads `x` twice, and `kernels_ref` reads it once.
-# It gets several SMs to hold one row between them and swap their pairs directly, without ending
-# the kernel. Triton has no way to say that. Lessons 16 and 17 go one level down, to CuTe DSL,
-# and climb those last rungs.
+# One large gap remains. On the wide shape, and on the four long rows, your best kernel reads `x`
+# twice, and `kernels_ref` reads it once. It gets several SMs to hold one row between them and swap
+# their pairs directly, without ending the kernel. Triton has no way to say that. Lessons 16 and 17
+# go one level down, to CuTe DSL, and climb those last rungs.

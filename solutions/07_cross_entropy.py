@@ -431,8 +431,8 @@ roofline(linear_loss_chunked)
 #
 # **Rounding.** Your `dw` is rounded to 16 bits after every chunk. In float16, with a few chunks,
 # that is harmless. bfloat16 has three bits fewer, and over many chunks the small contributions
-# vanish into the total. `kernels_ref.linear_cross_entropy` keeps `dw` in float32, and pays for it
-# in time and memory: its bar is behind yours, level with PyTorch's.
+# vanish into the total. `kernels_ref.linear_cross_entropy` keeps `dw` in float32. That takes more
+# memory, but its bar is level with yours, because its product adds each tile straight to `dw`.
 #
 # **Autograd.** A loss is not always quite the last step: it may be divided by the number of
 # batches in an update, say. So the reference ops make the gradient early, as you did, and their

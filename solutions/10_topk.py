@@ -481,8 +481,8 @@ roofline(topk_radix)
 # `kernels_ref` reads a row only once, thanks to one more observation. Cut a large tile into `k` or
 # more groups and note each group's maximum, which is a plain reduction. The `k`-th largest of those
 # maxima is a bar that at least `k` scores reach, and seldom many more. So the search for a bar
-# looks at a few maxima instead of the whole tile. Compaction leaves a short list, which competes
-# with the next tile, and is sorted at the end. You have all of those parts.
+# looks at a few maxima instead of the whole tile. Compaction leaves a short list. Later tiles add
+# the few scores that pass the bar, and the list is sorted at the end. You have all of those parts.
 #
 # The reference is written in CuTe DSL, which begins in lesson 14. It is about three times as fast
-# as your best on the experts, four times on the search, and over seven times on the vocabulary.
+# as your best on the experts, over four times on the search, and nearly eight on the vocabulary.

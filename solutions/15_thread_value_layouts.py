@@ -791,7 +791,7 @@ roofline(transpose_vectorised, "square")
 #
 # ## What is left
 #
-# `kernels_ref` is only a point or two ahead, but it takes any shape. You know how to do that: the
+# `kernels_ref` is only a few points ahead, but it takes any shape. You know how to do that: the
 # identity tensor of rung 3, once for `x` and once for `out`. It also keeps its vectors on an odd
 # width, by loading each row of a tile from the aligned address just before it.
 #

@@ -617,8 +617,9 @@ reference_source("rows.reduce", "cluster_reduce")
 # from yours is the shapes that it copes with:
 #
 # - **It picks the team by the shape**: a few lanes for a tiny row, then a warp, a block, a cluster.
-#   Four rows of 4 million are too long for any cluster's registers, and there it goes back to the two
-#   launches of `softmax_split`. That is why your last rungs are missing from the last panel.
+#   Four rows of 4 million are too long for any cluster's registers, which is why your last rungs
+#   are missing from the last panel. There the reference's blocks swap their pairs through main
+#   memory, and each tile waits in shared memory while the next row's is loaded.
 # - **It keeps its 16-byte loads on odd widths.** With 50,257 columns most rows start at an awkward
 #   address, and `load_share` drops to one element at a time. The reference loads only the two ends
 #   of a row that way.

@@ -23,8 +23,9 @@ class Case:
         prefix = {"topk": "k ", "mul_sum": "dim "}.get(self.op, "")
         sizes = [f"{size:,}" for size in self.shape]
         is_list = self.op in LISTS and sizes
+        members = "{} tensor of {}" if self.shape[:1] == (1,) else "{} tensors of {} to {}"
         parts = [
-            "{} tensors of {} to {}".format(*sizes) if is_list else " × ".join(sizes),
+            members.format(*sizes) if is_list else " × ".join(sizes),
             "" if self.option is None else f"{prefix}{self.option}",
             "" if self.dtype == "bfloat16" else self.dtype,
         ]
