@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-import triton
+from compiles import no_compiles
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 import kernels_ref
@@ -139,20 +139,12 @@ def test_a_cuda_graph_replays_on_new_values(case):
 
 @pytest.mark.gpu
 @every_op
-def test_a_new_row_count_does_not_compile(case, monkeypatch):
-    from kernels_ref.compiling import compiled
-
+def test_a_new_row_count_does_not_compile(case):
     def call(more):
         each = replace(case, shape=(case.shape[0] + more, *case.shape[1:]))
         passes.bound(each, getattr(kernels_ref, case.op), arguments(each))()
 
     call(0)
-    triton_compiles, cute_compiles = [], compiled.cache_info().misses
-    monkeypatch.setattr(
-        triton.knobs.runtime,
-        "jit_cache_hook",
-        lambda **about: triton_compiles.append(about["repr"]),
-    )
-    for more in (1, 8) if case.shape[0] > 100 else (1,):
-        call(more)
-    assert not triton_compiles and compiled.cache_info().misses == cute_compiles
+    with no_compiles():
+        for more in (1, 8) if case.shape[0] > 100 else (1,):
+            call(more)

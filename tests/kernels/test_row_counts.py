@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-import triton
+from compiles import no_compiles
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -12,7 +12,6 @@ import kernels_ref
 from benchmarks.kernels import passes
 from benchmarks.kernels.arguments import arguments
 from benchmarks.kernels.cases import Case
-from kernels_ref.compiling import compiled
 from kernels_ref.hopper import gemm_menu, gemm_plan
 from kernels_ref.ops import _gemm_portable
 
@@ -50,32 +49,26 @@ def test_the_first_menu_serves_every_row_count(module, kind, m, n, k, row_counts
     ],
     ids=lambda value: f"{value.op}-{value.dtype}" if isinstance(value, Case) else "",
 )
-def test_only_the_first_row_count_compiles(monkeypatch, case, dimension, most):
+def test_only_the_first_row_count_compiles(case, dimension, most):
     def call(rows):
         shape = *case.shape[:dimension], rows, *case.shape[dimension + 1 :]
         each = replace(case, shape=shape)
         passes.bound(each, getattr(kernels_ref, case.op), arguments(each))()
 
-    assert_compiles_once(monkeypatch, call, most)
+    assert_compiles_once(call, most)
 
 
 @pytest.mark.gpu
-def test_only_the_first_count_of_keys_compiles(monkeypatch):
+def test_only_the_first_count_of_keys_compiles():
     def call(keys):
         q, k = (torch.randn(2, n, 64, device="cuda", dtype=torch.bfloat16) for n in (1, keys))
         kernels_ref.attention(q, k, k)
 
-    assert_compiles_once(monkeypatch, call, 100_000)
+    assert_compiles_once(call, 100_000)
 
 
-def assert_compiles_once(monkeypatch, call, most):
+def assert_compiles_once(call, most):
     call(600)
-    triton_compiles, cute_compiles = [], compiled.cache_info().misses
-    monkeypatch.setattr(
-        triton.knobs.runtime,
-        "jit_cache_hook",
-        lambda **about: triton_compiles.append(about["repr"]),
-    )
     for rows in sorted({round(most ** (step / 100)) for step in range(101)}):
-        call(rows)
-        assert not triton_compiles and compiled.cache_info().misses == cute_compiles, rows
+        with no_compiles():
+            call(rows)
