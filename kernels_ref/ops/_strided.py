@@ -64,11 +64,6 @@ def index_type(*tensors: Tensor) -> tl.dtype:
     return tl.int32 if most < 2**31 - 2**24 else tl.int64
 
 
-def power_of_two(n: int) -> int:
-    """`triton.next_power_of_2` takes microseconds on the host."""
-    return 1 << (n - 1).bit_length()
-
-
 @triton.jit
 def multiple(n: tl.tensor, OF: tl.constexpr) -> tl.tensor:
     """The same number. Triton by itself notices only multiples of 16, and wide loads need less."""

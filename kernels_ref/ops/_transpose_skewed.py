@@ -12,7 +12,8 @@ import triton
 import triton.language as tl
 
 from kernels_ref.ops._prefetch import LINE, prefetch
-from kernels_ref.ops._strided import index_type, offset, power_of_two
+from kernels_ref.ops._strided import index_type, offset
+from kernels_ref.rows.plan import power_of_two_from
 
 
 @triton.jit(do_not_specialize=["height", "width", "stride", "down", "across"])
@@ -95,25 +96,16 @@ def launch_skewed(
     """`operands` are the kernel's first four. Rows are contiguous, and `x` starts on 16 bytes."""
     x, out = operands[:2]
     vector = 16 // x.itemsize
-    cols = min(256 // x.itemsize, power_of_two(width + vector))
+    cols = min(256 // x.itemsize, power_of_two_from(width + vector))
     rows = 2**15 // x.itemsize // cols
-    down, across = (
-        -(-(height + 2 * vector - 1) // (rows - 2 * vector)),
-        -(-width // (cols - vector)),
-    )
+    down = -(-(height + 2 * vector - 1) // (rows - 2 * vector))
+    across = -(-width // (cols - vector))
+    sizes = height, width, stride, down, across
+    constants = rows, cols, matrices > 1, index_type(x, out)
     _kernel[(matrices * down * across,)](
-        *(
-            *operands,
-            height,
-            width,
-            stride,
-            down,
-            across,
-            rows,
-            cols,
-            matrices > 1,
-            index_type(x, out),
-        ),
+        *operands,
+        *sizes,
+        *constants,
         num_warps=16,
         maxnreg=40,  # three programs to an SM
     )

@@ -10,7 +10,7 @@ from kernels_ref.gpu import can_overlap
 from kernels_ref.hopper.relay import relay, team_for
 from kernels_ref.library import opaque
 from kernels_ref.ops._hgrn_kernels import clear_kernel, look_back_kernel, walk_kernel
-from kernels_ref.ops._strided import power_of_two
+from kernels_ref.rows.plan import power_of_two_from
 
 MAX_TIME = 1 << 30
 MANY_STRIPS = 128  # from here on, a program for each strip keeps the bus busy
@@ -32,7 +32,7 @@ def _scan(*tensors: Tensor) -> None:
     if x.numel() == 0:
         return
     *leading, time, channels = x.shape
-    block = min(max(power_of_two(channels), 16), 64)
+    block = min(max(power_of_two_from(channels), 16), 64)
     batch = math.prod(leading)
     strips = batch * -(-channels // block)
     # A thread loads two channels at once if it can. Triton cannot load 2 bytes ahead of time.

@@ -16,9 +16,9 @@ from kernels_ref.ops._strided import (
     multiple,
     offset,
     paired,
-    power_of_two,
     vector,
 )
+from kernels_ref.rows.plan import power_of_two_from
 
 SMALL = 2**22  # elements
 WARPS_PER_SM = 32  # few enough that all the programs of a split sum start at once
@@ -87,7 +87,7 @@ def _tile(
 
     A small sum takes as long as its chain of waits, so it gets one load if a tile can hold it.
     """
-    small, whole = elements < SMALL, power_of_two(depth)
+    small, whole = elements < SMALL, power_of_two_from(depth)
     if along_rows and depth <= 64:  # one warp to a sum
         tallest, tile, per_warp = (32, 512, 256) if small else (32, 1024, 512)
     elif along_rows:
@@ -98,9 +98,9 @@ def _tile(
         tallest, tile, per_warp = 1024 if depth <= 1024 else 128, min(128 * whole, 1024), 256
     else:
         widest = 32 if wide == 1 and width < 512 else 128  # or the last strip may be nearly empty
-        tallest, tile, per_warp = 2048 // min(power_of_two(width), widest), 2048, 512
+        tallest, tile, per_warp = 2048 // min(power_of_two_from(width), widest), 2048, 512
     rows = min(whole, tallest)
-    cols = min(power_of_two(width), max(tile // rows, 1 if along_rows else 8))
+    cols = min(power_of_two_from(width), max(tile // rows, 1 if along_rows else 8))
     if not along_rows and (wide == 2 or (wide == 1 and rows > 16)):
         per_warp = 256  # or a thread's addresses would not fit in its registers
     return rows, cols, min(max(rows * cols // per_warp, 4), 16)

@@ -14,7 +14,8 @@ from kernels_ref.checks import checked
 from kernels_ref.gpu import properties
 from kernels_ref.library import opaque
 from kernels_ref.ops._prefetch import fetch_in_turns
-from kernels_ref.ops._strided import index_type, merged, multiple, offset, power_of_two, vector
+from kernels_ref.ops._strided import index_type, merged, multiple, offset, vector
+from kernels_ref.rows.plan import power_of_two_from
 
 THREADS = 128
 TINY = 2**16  # elements
@@ -152,7 +153,7 @@ def _resize2x(x: Tensor) -> Tensor:
         batch, channels, strides = batch * channels, 1, (height * width, 1, width, 1)
     if pixelwise or _is_channels_last(x):
         pixels, wide = batch * height * width, vector(channels, strides[0], *strides[2:])
-        block = min(power_of_two(channels), 8 * wide)
+        block = min(power_of_two_from(channels), 8 * wide)
         tile = THREADS * wide // block
         _channels_last_kernel[(-(-pixels // tile) * -(-channels // block),)](
             x, out, pixels, (channels, height, width), strides, tile, block, wide, index

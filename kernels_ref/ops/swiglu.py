@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 
 from kernels_ref.checks import checked
 from kernels_ref.library import opaque
-from kernels_ref.ops._strided import in_memory_order, multiple, offset, paired, power_of_two, vector
+from kernels_ref.ops._strided import in_memory_order, multiple, offset, paired, vector
+from kernels_ref.rows.plan import power_of_two_from
 
 POSITIONS = 1024
 TINY = 2**15  # elements: with fewer, the time is that of one thread's instructions
@@ -67,7 +68,7 @@ def _launch(*tensors: Tensor) -> None:
         return
     (width, *outer), strides = in_memory_order(first.shape, *map(Tensor.stride, tensors))
     views = tuple((x, steps[0], steps[1:]) for x, steps in zip(tensors, strides, strict=True))
-    height, cols = math.prod(outer), min(power_of_two(width), POSITIONS)
+    height, cols = math.prod(outer), min(power_of_two_from(width), POSITIONS)
     rows, wide = POSITIONS // cols, vector(width, *(s for steps in strides for s in steps[1:]))
     _strided_kernel[(-(-height // rows) * -(-width // cols),)](
         views, tuple(outer[:-1]), height, width, rows, cols, wide

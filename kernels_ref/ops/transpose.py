@@ -6,8 +6,9 @@ from torch import Tensor
 
 from kernels_ref.checks import checked
 from kernels_ref.library import opaque
-from kernels_ref.ops._strided import index_type, merged, multiple, offset, power_of_two, vector
+from kernels_ref.ops._strided import index_type, merged, multiple, offset, vector
 from kernels_ref.ops._transpose_skewed import launch_skewed
+from kernels_ref.rows.plan import power_of_two_from
 
 LARGE = 2**23  # bytes: from here on, the largest tiles still give each SM several
 SHORT, TALLEST = 32, 256  # rows
@@ -61,7 +62,7 @@ def _store(
 
 def _tile(matrices: int, height: int, width: int, rows: int, cols: int) -> tuple[int, int, int]:
     """`rows` by `cols`, or as much area if the matrix is too thin. Tiny matrices share a tile."""
-    area, tallest, widest = rows * cols, power_of_two(height), power_of_two(width)
+    area, tallest, widest = rows * cols, power_of_two_from(height), power_of_two_from(width)
     rows = min(tallest, area // min(widest, cols))
     cols = min(widest, area // rows)
     return rows, cols, area // (rows * cols) if matrices > 1 else 1
@@ -78,7 +79,7 @@ def _preferred(x: Tensor, ragged: bool) -> tuple[int, int, int]:
     if large and height > SHORT:
         rows = TALLEST
     else:
-        rows = max(power_of_two(height), 64) if height <= TALLEST else 64
+        rows = max(power_of_two_from(height), 64) if height <= TALLEST else 64
     return rows, 32, max(rows // 32, 4)
 
 
