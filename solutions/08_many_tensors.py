@@ -484,8 +484,8 @@ roofline(total_grad_norm)
 # **The table.** Yours is copied to the GPU on every call. A training loop passes the same addresses
 # on every step, so the reference ops leave theirs there, with a row for each piece of work and
 # nothing to search. On the blocks they are only a few per cent ahead of you. On the adapters they
-# take about a tenth less time for Lion, and nearly a third less for the norm. That needs no second
-# launch, because one extra program waits for the others' sums.
+# take about a tenth less time for Lion, and nearly a third less for the norm. Their norm needs no
+# second launch, because one extra program waits for the others' sums.
 #
 # **The host.** Your loop over the tensors is still there, in `lion_table`. It costs a
 # microsecond or two for each tensor, a tenth of a launch, but for the adapters that is still
